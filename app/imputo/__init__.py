@@ -1,0 +1,1 @@
+"""Imputo fills missing data and says how sure it is."""

@@ -1,0 +1,3 @@
+from imputo.cli import app
+
+app(prog_name="imputo")

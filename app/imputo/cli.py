@@ -1,0 +1,85 @@
+"""The `imputo` command. Each subcommand imports what it needs, since torch takes seconds to load."""
+
+import csv
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from imputo.errors import SetupError
+from imputo.example import example_rows
+from imputo.settings import Settings
+
+app = typer.Typer(
+    help="Fills missing data and says how sure it is.", add_completion=False, pretty_exceptions_enable=False
+)
+
+
+@contextmanager
+def _settings(**overrides: Any) -> Iterator[Settings]:
+    """Also turns a fault in the setup into one line and a failing exit."""
+    try:
+        try:
+            settings = Settings(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            raise SetupError(
+                "; ".join(f"IMPUTO_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+            ) from None
+        yield settings
+    except (SetupError, OSError) as error:
+        typer.echo(f"imputo: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str | None, typer.Option(help="Default 127.0.0.1. Any other than loopback requires an API key.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(help="Default 8000.")] = None,
+    worker: Annotated[bool, typer.Option(help="Also run training jobs.")] = True,
+) -> None:
+    """Start the API, and a worker beside it."""
+    from imputo.api.server import run_server
+
+    with _settings(host=host, port=port) as settings:
+        run_server(settings, worker)
+
+
+@app.command()
+def worker() -> None:
+    """Run training jobs for an API that was started with --no-worker."""
+    from imputo.jobs.worker import Worker
+    from imputo.numerics.devices import select_device
+    from imputo.registry.store import Store
+
+    stop = threading.Event()
+    for kind in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(kind, lambda *_: stop.set())
+    with _settings() as settings, Worker(Store(settings.store), str(select_device(settings.device))):
+        stop.wait()
+
+
+@app.command()
+def key() -> None:
+    """Show the API key that is required on an address other than loopback."""
+    from imputo.registry.store import Store
+
+    with _settings() as settings:
+        if not settings.keys and not settings.store.is_dir():
+            raise SetupError(f"There is no store at {settings.store}. Set IMPUTO_STORE as the server has it.")
+        typer.echo("\n".join(settings.keys or [Store(settings.store).api_key()]))
+
+
+@app.command()
+def example(rows: Annotated[int, typer.Option(min=1)] = 300) -> None:
+    """Print a made-up table of patients with gaps, as CSV."""
+    table = example_rows(rows)
+    writer = csv.DictWriter(sys.stdout, list(table[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(table)

@@ -1,0 +1,1 @@
+"""The default method: several kinds of model, blended for each column."""

@@ -1,0 +1,1 @@
+"""Tensor building blocks that several methods share."""

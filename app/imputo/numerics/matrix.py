@@ -1,0 +1,125 @@
+"""A table as numbers: float64, NaN in the gaps, and a category as its code, 0 for the most frequent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from imputo.stored import stored
+
+
+@dataclass(frozen=True)
+class Matrix:
+    values: Tensor
+    levels: list[int]  # for each column, the number of categories; 0 for a number
+
+    def take(self, rows: Tensor) -> Self:
+        return replace(self, values=self.values[rows])
+
+    @property
+    def numeric(self) -> list[int]:
+        return [column for column, count in enumerate(self.levels) if not count]
+
+    def observed(self, column: int) -> Tensor:
+        cells = self.values[:, column]
+        return cells[~cells.isnan()]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The source of randomness for one fit, and where it reports the share of its work that is done."""
+
+    generator: torch.Generator
+    report: Callable[[float], None] = lambda _: None
+
+    @property
+    def device(self) -> torch.device:
+        return self.generator.device
+
+    def part(self, start: float, end: float) -> Self:
+        return replace(self, report=lambda done: self.report(start + done * (end - start)))
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def integers(self, below: int, *shape: int) -> Tensor:
+        return torch.randint(below, shape, generator=self.generator, device=self.device)
+
+    def subset(self, count: int, at_most: int) -> Tensor:
+        return torch.randperm(count, generator=self.generator, device=self.device)[:at_most]
+
+    def seed(self) -> int:
+        return int(self.integers(2**31 - 1))
+
+
+def centre_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Column means and standard deviations, safe for the empty and constant columns that a fold can have."""
+    centre = values.nanmean(0).nan_to_num()
+    spread = (values - centre).square().nanmean(0).sqrt().nan_to_num()
+    return centre, torch.where(spread > 1e-14 * centre.abs(), spread, 1.0)
+
+
+def frequencies(codes: Tensor, levels: int) -> Tensor:
+    counts = torch.bincount(codes.long(), minlength=levels).double() + 1 / levels
+    return counts / counts.sum()
+
+
+def one_hot(codes: Tensor, width: int) -> Tensor:
+    """Codes past the width share the last slot, and a gap is NaN in every slot."""
+    slots = torch.arange(width, device=codes.device)
+    hot = (codes.clamp(max=width - 1)[..., None] == slots).to(codes.dtype)
+    return hot.masked_fill(codes.isnan()[..., None], torch.nan)
+
+
+def interpolate(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
+    """Piecewise linear between ascending knots, and flat outside them."""
+    right = torch.searchsorted(knots, at.contiguous()).clamp(1, len(knots) - 1)
+    share = ((at - knots[right - 1]) / (knots[right] - knots[right - 1]).clamp(min=1e-300)).clamp(0, 1)
+    return torch.lerp(heights[right - 1], heights[right], share)
+
+
+@stored("encoder")
+class Encoder:
+    """Spreads columns over slots: one for a number, shifted and scaled, and one for each category."""
+
+    levels: list[int]
+    widths: list[int]
+    centre: Tensor
+    spread: Tensor
+
+    @classmethod
+    def fit(cls, data: Matrix, most_slots: int | None = None) -> Self:
+        widths = [min(count, most_slots or count) or 1 for count in data.levels]
+        return cls(data.levels, widths, *centre_and_spread(data.values))
+
+    @property
+    def width(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def owners(self) -> Tensor:
+        """The column of each slot."""
+        owners = [column for column, width in enumerate(self.widths) for _ in range(width)]
+        return torch.tensor(owners, device=self.centre.device)
+
+    def slots(self, column: int) -> slice:
+        start = sum(self.widths[:column])
+        return slice(start, start + self.widths[column])
+
+    def encode(self, values: Tensor) -> Tensor:
+        # The clamp keeps an absurd input from overflowing float32.
+        scaled = ((values - self.centre) / self.spread).clamp(-1e4, 1e4)
+        blocks = [
+            one_hot(values[:, column], width) if count else scaled[:, column, None]
+            for column, (count, width) in enumerate(zip(self.levels, self.widths, strict=True))
+        ]
+        return torch.cat(blocks, 1)
+
+    def decode(self, column: int, block: Tensor) -> Tensor:
+        """A column's slots as an estimate: a number on its own scale, or the probabilities as they are."""
+        return block.double() if self.levels[column] else block.double() * self.spread[column] + self.centre[column]

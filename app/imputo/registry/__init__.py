@@ -1,0 +1,1 @@
+"""What the service keeps: records in SQLite, and files beside them."""

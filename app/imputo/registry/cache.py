@@ -1,0 +1,53 @@
+"""Loaded models, the least recently used of which go when a budget of bytes is spent."""
+
+import threading
+from collections import OrderedDict
+
+import torch
+
+from imputo.errors import NotFoundError
+from imputo.imputer import Imputer
+from imputo.registry.store import Store
+
+
+class ModelCache:
+    def __init__(self, store: Store, device: torch.device, budget_bytes: int) -> None:
+        self._store, self._device, self._budget = store, device, budget_bytes
+        self._loaded: OrderedDict[str, tuple[Imputer, int]] = OrderedDict()
+        self._lock = threading.Lock()
+        # One load at a time, so that a burst of requests reads a model once. Loaded models do not wait for it.
+        self._loading = threading.Lock()
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(size for _, size in self._loaded.values())
+
+    def _hit(self, model_id: str) -> Imputer | None:
+        with self._lock:
+            if model_id not in self._loaded:
+                return None
+            self._loaded.move_to_end(model_id)
+            return self._loaded[model_id][0]
+
+    def get(self, model_id: str) -> Imputer:
+        if imputer := self._hit(model_id):
+            return imputer
+        with self._loading:
+            return self._hit(model_id) or self._load(model_id)
+
+    def _load(self, model_id: str) -> Imputer:
+        try:
+            content = self._store.model_path(model_id).read_bytes()
+        except FileNotFoundError:
+            raise NotFoundError(f"The file of model {model_id} is gone. Restore the store, or train again.") from None
+        imputer = Imputer.load(content, self._device)
+        with self._lock:
+            if len(content) <= self._budget:
+                self._loaded[model_id] = (imputer, len(content))
+            while self.size_bytes > self._budget:
+                self._loaded.popitem(last=False)
+        return imputer
+
+    def forget(self, model_id: str) -> None:
+        with self._lock:
+            self._loaded.pop(model_id, None)

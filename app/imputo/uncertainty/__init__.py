@@ -1,0 +1,1 @@
+"""Certainty, intervals and draws, for every method."""

@@ -1,0 +1,165 @@
+"""A fitted method with its calibration: fills, certainty, intervals and draws for a matrix."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from imputo.methods.base import Estimate, Predictor
+from imputo.numerics.matrix import interpolate
+from imputo.stored import stored
+from imputo.uncertainty.blending import Blend
+from imputo.uncertainty.categories import CategoryCalibration
+from imputo.uncertainty.chained import ChainedSampler
+from imputo.uncertainty.context import ContextModel
+from imputo.uncertainty.domain import Domain
+from imputo.uncertainty.noise import RowNoise, choose
+from imputo.uncertainty.numbers import CalibratedErrors, NumberCalibration, NumberCells
+
+
+@dataclass(frozen=True)
+class Filled:
+    """One column's gaps, in row order."""
+
+    fill: Tensor
+    certainty: Tensor
+    spread: Tensor  # a number's interval, or a category's probabilities
+    raw: Tensor | None
+
+
+def shared_features(members: Tensor, signals: Tensor, context: Tensor, unit: float = 1.0) -> Tensor:
+    disagreement = (members - members.mean(1, keepdim=True)).square().sum(2).mean(1) / unit**2
+    return torch.cat([context, signals, (disagreement + 1e-4).log()[:, None]], 1)
+
+
+def number_cells(index: int, domain: Domain, fill: Tensor, features: Tensor) -> NumberCells:
+    """Adds where the fill lies in its column, since errors are skewed near an edge and grow with size."""
+    unit, quantiles = domain.typical_error, domain.quantiles
+    rank = interpolate(fill, quantiles, torch.linspace(0, 1, len(quantiles), dtype=fill.dtype, device=fill.device))
+    dominant = (domain.dominant - fill) / unit
+    place = [
+        rank,
+        ((fill - quantiles[len(quantiles) // 2]) / domain.spread).asinh(),
+        (10 * (fill - quantiles[0]) / unit).asinh(),
+        (10 * dominant.abs()).asinh().nan_to_num(),
+    ]
+    column = torch.full_like(fill, index, dtype=torch.long)
+    return NumberCells(column, torch.cat([features, torch.stack(place, 1)], 1), dominant)
+
+
+def join_cells(parts: list[NumberCells]) -> NumberCells:
+    return NumberCells(
+        *(torch.cat([getattr(part, name) for part in parts]) for name in ("column", "features", "dominant"))
+    )
+
+
+class _NumberForecast:
+    """The gaps of all numeric columns as one batch, which keeps a request for a single row cheap."""
+
+    def __init__(self, errors: CalibratedErrors, domains: list[Domain], centres: list[Tensor]) -> None:
+        self.errors, self.domains, self.centres = errors, domains, centres
+        self.counts = [len(centre) for centre in centres]
+        self.centre = torch.cat(centres)
+        self.unit = torch.cat([torch.full_like(c, d.typical_error) for c, d in zip(centres, domains, strict=True)])
+
+    def quantiles(self, level: Tensor) -> list[Tensor]:
+        values = (self.centre + self.unit * self.errors.quantile(level)).split(self.counts)
+        return [domain.snap(part) for domain, part in zip(self.domains, values, strict=True)]
+
+    def chance_right(self, fills: list[Tensor]) -> tuple[Tensor, ...]:
+        spans = [
+            domain.span(fill - domain.limits.tolerance, fill + domain.limits.tolerance)
+            for domain, fill in zip(self.domains, fills, strict=True)
+        ]
+        low, high = (
+            self.errors.below((torch.cat(ends) - self.centre) / self.unit) for ends in zip(*spans, strict=True)
+        )
+        return (high - low).clamp(0, 1).split(self.counts)
+
+
+@stored("calibrated")
+class Calibrated:
+    predictor: Predictor
+    context: ContextModel
+    blend: Blend
+    columns: list[Domain | CategoryCalibration]
+    numbers: NumberCalibration | None
+    copula: Tensor  # Cholesky factor of the correlation between the errors of a row's numbers
+    sampler: ChainedSampler | None
+
+    def forecast(self, values: Tensor) -> "Forecast":
+        return Forecast(self, values)
+
+
+class Forecast:
+    """The calibrated distribution of every gap in some rows."""
+
+    def __init__(self, model: Calibrated, values: Tensor) -> None:
+        self.model, self.values, self.gaps = model, values, values.isnan()
+        self.estimates: list[Estimate] = model.predictor.predict(values)
+        self.probabilities: dict[int, Tensor] = {}
+        self.domains = {j: column for j, column in enumerate(model.columns) if isinstance(column, Domain)}
+        excess = model.context.excess(values).amax(1)
+        cells: list[NumberCells] = []
+        centres, excesses, extra_scales = [], [], []
+        for column, context in enumerate(model.context.describe(values)):
+            estimate, kind, beyond = self.estimates[column], model.columns[column], excess[self.gaps[:, column]]
+            blended = model.blend.apply(column, estimate.members, context)
+            if isinstance(kind, CategoryCalibration):
+                features = shared_features(estimate.members, estimate.signals, context)
+                self.probabilities[column] = kind.apply(blended, features, beyond)
+                continue
+            features = shared_features(estimate.members, estimate.signals, context, kind.typical_error)
+            centres.append(blended[:, 0].clamp(kind.limits.low, kind.limits.high))
+            cells.append(number_cells(len(cells), kind, centres[-1], features))
+            excesses.append(beyond)
+            # A column that follows the outlying one exactly would move by as many standard deviations.
+            extra_scales.append(0.7 * beyond * kind.spread / kind.typical_error)
+        self.numbers = None
+        if model.numbers:
+            errors = model.numbers.apply(join_cells(cells), torch.cat(extra_scales), torch.cat(excesses))
+            self.numbers = _NumberForecast(errors, list(self.domains.values()), centres)
+
+    def fills(self, level: float, median: bool) -> list[Filled]:
+        filled = {}
+        for column, probabilities in self.probabilities.items():
+            certainty, fill = probabilities.max(1)
+            filled[column] = Filled(fill.double(), certainty, probabilities, self.estimates[column].raw)
+        if numbers := self.numbers:
+            lows, highs = (
+                numbers.quantiles(torch.full_like(numbers.centre, (1 + side * level) / 2)) for side in (-1, 1)
+            )
+            points = numbers.quantiles(torch.full_like(numbers.centre, 0.5)) if median else numbers.centres
+            points = [domain.limits.obey(point) for domain, point in zip(numbers.domains, points, strict=True)]
+            for column, point, certainty, low, high in zip(
+                self.domains, points, numbers.chance_right(points), lows, highs, strict=True
+            ):
+                filled[column] = Filled(point, certainty, torch.stack([low, high], 1), self.estimates[column].raw)
+        return [filled[column] for column in range(len(filled))]
+
+    def draws(self, count: int, noise: RowNoise) -> Tensor:
+        """[draws, rows, columns]: completed tables."""
+        tables = self.values.repeat(count, 1, 1)
+        for column, probabilities in self.probabilities.items():
+            rows = self.gaps[:, column].nonzero()[:, 0]
+            tables[:, rows, column] = choose(probabilities, noise.uniform(rows, count, column, stage=0))
+        if self.numbers:
+            self._draw_numbers(tables, self.numbers, noise)
+        if self.model.sampler:
+            self.model.sampler.refine(tables, self.gaps, noise)
+        for column, domain in self.domains.items():
+            tables[:, self.gaps[:, column], column] = domain.snap(tables[:, self.gaps[:, column], column])
+        return tables
+
+    def _draw_numbers(self, tables: Tensor, numbers: _NumberForecast, noise: RowNoise) -> None:
+        rows = torch.arange(len(self.values), device=tables.device)
+        uniform = torch.stack([noise.uniform(rows, len(tables), column, stage=0) for column in self.domains], 2)
+        # The far tail of the calibrated distribution is conjecture, and one draw from it could swamp a mean.
+        levels = torch.special.ndtr(functional.linear(torch.special.ndtri(uniform), self.model.copula)).clamp(
+            1e-3, 1 - 1e-3
+        )
+        gaps = self.gaps[:, list(self.domains)]
+        for table, level in zip(tables, levels, strict=True):
+            for column, drawn in zip(self.domains, numbers.quantiles(level.T[gaps.T]), strict=True):
+                table[self.gaps[:, column], column] = drawn

@@ -1,0 +1,46 @@
+"""Random numbers that belong to a row, so that its draws do not depend on the rows sent with it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Words = NDArray[np.uint64]
+
+
+def _mix(words: Words) -> Words:
+    """SplitMix64 (Steele, Lea and Flood 2014)."""
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+@dataclass(frozen=True)
+class RowNoise:
+    seed: int
+    states: Words
+    device: torch.device
+
+    @classmethod
+    def of(cls, seed: int, keys: list[str], values: Tensor) -> Self:
+        cells = values.nan_to_num(torch.inf).float().cpu().numpy()
+        digests = (
+            hashlib.blake2b(f"{seed}/{key!a}/".encode() + row.tobytes(), digest_size=8).digest()
+            for key, row in zip(keys, cells, strict=True)
+        )
+        return cls(seed, np.frombuffer(b"".join(digests), dtype="<u8"), values.device)
+
+    def uniform(self, rows: Tensor, draws: int, column: int, stage: int) -> Tensor:
+        """[draws, rows], strictly between 0 and 1. Draw k is the same however many are asked for."""
+        counters = np.arange(draws, dtype=np.uint64) + np.uint64((stage << 48) + (column << 24))
+        words = _mix(self.states[rows.cpu().numpy()] ^ _mix(counters)[:, None])
+        return torch.from_numpy(((words >> np.uint64(12)) + 0.5) / 2**52).to(self.device)
+
+
+def choose(probabilities: Tensor, uniform: Tensor) -> Tensor:
+    return (probabilities.cumsum(-1)[..., :-1] < uniform[..., None]).sum(-1).double()

@@ -1,0 +1,44 @@
+"""Rubin's rules, with the small-sample degrees of freedom of Barnard and Rubin (1999)."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, variance
+
+from scipy import stats
+
+from imputo.errors import InvalidInputError
+
+LARGEST_DF = 1e9  # stands for infinity, which JSON lacks
+
+
+@dataclass(frozen=True)
+class Pooled:
+    estimate: float
+    standard_error: float
+    df: float
+    level: float
+    interval: tuple[float, float]
+    p_value: float
+    fraction_missing_information: float
+
+
+def pool(
+    estimates: list[float], variances: list[float], df_complete: float | None = None, level: float = 0.95
+) -> Pooled:
+    count = len(estimates)
+    if count < 2 or len(variances) != count:
+        raise InvalidInputError("Pooling takes two or more estimates, and one variance or standard error for each.")
+    if not (within := fmean(variances)) > 0:
+        raise InvalidInputError("All variances are zero. Give each estimate's squared standard error.")
+    estimate, between = fmean(estimates), (1 + 1 / count) * variance(estimates)
+    missing_share, observed_share = between / (within + between), within / (within + between)
+    inverse_df = missing_share**2 / (count - 1)
+    if df_complete is not None:
+        inverse_df += 1 / max(1 / LARGEST_DF, df_complete * (df_complete + 1) / (df_complete + 3) * observed_share)
+    df, error = 1 / max(inverse_df, 1 / LARGEST_DF), math.sqrt(within + between)
+    reach = float(stats.t.ppf((1 + level) / 2, df)) * error
+    if not math.isfinite(reach):
+        raise InvalidInputError("The estimates differ so much that no finite interval exists. Check the variances.")
+    p_value = 2 * float(stats.t.sf(abs(estimate) / error, df))
+    information = missing_share + observed_share * 2 / (df + 3)
+    return Pooled(estimate, error, df, level, (estimate - reach, estimate + reach), p_value, information)
