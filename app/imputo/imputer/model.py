@@ -15,11 +15,11 @@ from imputo.methods import METHODS
 from imputo.stored import stored
 from imputo.tables.table import MOST_CELLS, Table
 from imputo.uncertainty.calibrated import Calibrated
+from imputo.uncertainty.context import FAR_OUTSIDE
 from imputo.uncertainty.holdout import CHUNK_ROWS
 from imputo.uncertainty.noise import RowNoise
 
 DRAWN_ROWS_AT_ONCE = 20_000
-FAR_OUTSIDE = 1.0  # standard deviations past the training range that earn a warning
 
 
 def _constant_result(read: ReadColumn, draws: int) -> ColumnResult:

@@ -17,7 +17,7 @@ from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.networks import Dense, descend, dropout, hide_at_random, log_softmax_by_column
 from imputo.stored import stored
 
-BATCHES_IN_SMALLEST_EPOCH = 8
+BATCHES_IN_SMALLEST_EPOCH = 4
 
 
 class AutoencoderOptions(Options):
@@ -27,7 +27,7 @@ class AutoencoderOptions(Options):
     latent: int = Field(20, ge=1, le=1024, description="Size of the code.")
     dropout: float = Field(0.2, ge=0, le=0.9, description="Dropout rate of the hidden layers.")
     epochs: int = Field(300, ge=1, le=10_000, description="Passes over the rows.")
-    most_steps: int = Field(4000, ge=1, le=1_000_000, description="Ends training early on a large table.")
+    most_steps: int = Field(2500, ge=1, le=1_000_000, description="Ends training early on a large table.")
     batch_size: int = Field(256, ge=2, le=8192, description="Rows in a step, at most.")
     learning_rate: float = Field(0.005, gt=0, le=0.5, description="Adam's first rate; it falls linearly.")
 

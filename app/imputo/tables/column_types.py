@@ -127,7 +127,7 @@ class _Reader:
         return self._typed(DateColumn(self.name, "datetime", self._markers(self.signs), forms[0], written, unit))
 
     def _day_or_month(self) -> str:
-        return f"Dates such as {quoted(self.candidates[0])} could be day first or month first. Set day_first for the column."
+        return f"Dates such as {quoted(self.candidates[0])} could be day or month first. Set the column's day_first."
 
     def _category_counts(self, markers: list[str]) -> Counter[str]:
         counts = Counter(map(key_of, self.cells))

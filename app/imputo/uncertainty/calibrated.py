@@ -12,7 +12,7 @@ from imputo.stored import stored
 from imputo.uncertainty.blending import Blend
 from imputo.uncertainty.categories import CategoryCalibration
 from imputo.uncertainty.chained import ChainedSampler
-from imputo.uncertainty.context import ContextModel
+from imputo.uncertainty.context import FAR_OUTSIDE, ContextModel
 from imputo.uncertainty.domain import Domain
 from imputo.uncertainty.noise import RowNoise, choose
 from imputo.uncertainty.numbers import CalibratedErrors, NumberCalibration, NumberCells
@@ -100,11 +100,11 @@ class Forecast:
         self.estimates: list[Estimate] = model.predictor.predict(values)
         self.probabilities: dict[int, Tensor] = {}
         self.domains = {j: column for j, column in enumerate(model.columns) if isinstance(column, Domain)}
-        excess = model.context.excess(values).amax(1)
+        self.excess = model.context.excess(values).amax(1)
         cells: list[NumberCells] = []
         centres, excesses, extra_scales = [], [], []
         for column, context in enumerate(model.context.describe(values)):
-            estimate, kind, beyond = self.estimates[column], model.columns[column], excess[self.gaps[:, column]]
+            estimate, kind, beyond = self.estimates[column], model.columns[column], self.excess[self.gaps[:, column]]
             blended = model.blend.apply(column, estimate.members, context)
             if isinstance(kind, CategoryCalibration):
                 features = shared_features(estimate.members, estimate.signals, context)
@@ -147,7 +147,8 @@ class Forecast:
         if self.numbers:
             self._draw_numbers(tables, self.numbers, noise)
         if self.model.sampler:
-            self.model.sampler.refine(tables, self.gaps, noise)
+            # The regressions know nothing of rows far outside the training range, so those keep their wide draws.
+            self.model.sampler.refine(tables, self.gaps & (self.excess <= FAR_OUTSIDE)[:, None], noise)
         for column, domain in self.domains.items():
             tables[:, self.gaps[:, column], column] = domain.snap(tables[:, self.gaps[:, column], column])
         return tables

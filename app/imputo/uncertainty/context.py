@@ -10,7 +10,8 @@ from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.mixture import Mixture, fit_single
 from imputo.stored import stored
 
-GAP_SHARE = 0  # the position of that feature in what `describe` gives
+GAP_SHARE, UNEXPLAINED = 0, 1  # the positions of those features in what `describe` gives
+FAR_OUTSIDE = 1.0  # standard deviations past the training range
 
 
 @stored("context")

@@ -16,6 +16,7 @@ from torch.nn import functional
 from imputo.numerics.matrix import Run, centre_and_spread, interpolate
 from imputo.numerics.networks import descend
 from imputo.stored import stored
+from imputo.uncertainty.context import UNEXPLAINED
 
 COPIES = 3
 COMPONENTS = 3
@@ -112,7 +113,7 @@ class NumberCalibration:
         dtype = cells.features.dtype
         layers = {name: layer.to(dtype) for name, layer in self.layers.items()}
         features = ((cells.features - self.centres[cells.column]) / self.spread).clamp(-5, 5).to(dtype)
-        by_column = layers["columns"][torch.arange(COPIES, device=features.device)[:, None], cells.column]
+        by_column = layers["columns"].gather(1, cells.column[..., None].expand(COPIES, -1, HIDDEN_UNITS + OUTPUTS))
         hidden = functional.silu(features @ layers["first"] + by_column[..., :HIDDEN_UNITS])
         hidden = functional.silu(hidden @ layers["second"])
         outputs = hidden @ layers["last"] + features @ layers["direct"] + by_column[..., HIDDEN_UNITS:] + layers["bias"]
@@ -140,6 +141,8 @@ def _untrained(cells: NumberCells, columns: int, run: Run) -> NumberCalibration:
         "columns": zeros(COPIES, columns, HIDDEN_UNITS + OUTPUTS),
         "bias": zeros(COPIES, 1, OUTPUTS) + torch.tensor(bell, device=run.device),
     }
+    # A table too short to teach the network anything still gets wider intervals for rows that say less.
+    layers["direct"][:, UNEXPLAINED, 0] = 0.35 * spread[UNEXPLAINED]
     stated = torch.special.ndtr(torch.linspace(-2.8, 2.8, 15, dtype=torch.float64, device=run.device))
     stated = torch.cat([stated.new_zeros(1), stated, stated.new_ones(1)])
     return NumberCalibration(centres, spread.clamp(min=1e-3), layers, stated, stated)
@@ -159,12 +162,12 @@ def _train(model: NumberCalibration, cells: NumberCells, low: Tensor, high: Tens
     checking = [(part == copy).nonzero()[:, 0] for copy in range(COPIES)]
     if not all(len(at) for at in checking):
         return
-    checked = pick(checking, min(6000, len(part)))
+    checked = pick(checking, min(4000, len(part) // 2))
     best, least, last_gain = {name: layer.clone() for name, layer in model.layers.items()}, losses(checked), 0
     optimiser = torch.optim.AdamW([layer.requires_grad_() for layer in model.layers.values()], fused=True)
-    steps = min(800, 100 + len(part) // 40)
+    steps = min(600, 80 + len(part) // 50)
     for step in range(1, steps + 1):
-        descend(optimiser, losses(pick(learning, 512)).sum(), 0.012 * min(1.0, 2 * (1.01 - step / steps)))
+        descend(optimiser, losses(pick(learning, 256)).sum(), 0.012 * min(1.0, 2 * (1.01 - step / steps)))
         if step % CHECK_EVERY == 0 or step in (5, 10):
             with torch.no_grad():
                 loss = losses(checked)

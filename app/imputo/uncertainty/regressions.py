@@ -8,15 +8,16 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from imputo.numerics.matrix import Run, centre_and_spread, interpolate
 from imputo.numerics.power import Power
 from imputo.stored import stored
-from imputo.uncertainty.domain import dominant_value
+from imputo.uncertainty.domain import DOMINANT_SHARE
 from imputo.uncertainty.terms import Choice, ridge_fit
 
 MOST_VALUES_AS_CLASSES = 4
-CURVE_SCALE = 0.15  # of the half-Cauchy prior on a curve's size, in standard deviations of the target
+CURVE_SCALE = 0.05  # of the half-Cauchy prior on a curve's size, in standard deviations of the target
 NOISE_KNOTS = 41
 
 
@@ -43,32 +44,29 @@ class Continuous:
         return self.power.inverse((mean + deviation * noise) * self.spread + self.centre).clamp(self.low, self.high)
 
 
-@stored("matched-regression")
-class Matched:
-    """A number with many ties: predictive mean matching (Little 1988) takes the value of a like training cell."""
-
-    means: Tensor
-    donors: Tensor
-
-    def draw(self, design: Tensor, parameters: Tensor, uniform: Tensor) -> Tensor:
-        mean = (design @ parameters[:, :-3, None])[..., 0]
-        pool = min(len(self.donors), max(5, round(len(self.donors) ** 0.5)))
-        first = (torch.searchsorted(self.means, mean.contiguous()) - pool // 2).clamp(0, len(self.donors) - pool)
-        return self.donors[first + (uniform * pool).long()]
-
-
 @stored("class-regression")
 class Classes:
-    """A chain of logistic regressions: the most frequent class or a rarer one, then the next, and so on."""
+    """A chain of logistic regressions: the first value or a later one, then the next, and so on.
+
+    With `rest`, the last class stands for all other numbers: a column with a spike at zero, say, has two parts.
+    """
 
     values: Tensor
+    rest: Continuous | None
 
     def draw(self, design: Tensor, parameters: Tensor, uniform: Tensor) -> Tensor:
-        logits = design @ parameters.view(len(parameters), len(self.values) - 1, design.shape[-1]).mT
-        return self.values[((-logits).sigmoid().cumprod(-1) > uniform[..., None]).sum(-1)]
+        shape = (len(self.values) - 1, design.shape[-1])
+        slopes, others = parameters.tensor_split([shape[0] * shape[1]], 1)
+        later = (-design @ slopes.unflatten(1, shape).mT).sigmoid().cumprod(-1)
+        drawn = self.values[(later > uniform[..., None]).sum(-1)]
+        if self.rest is None:
+            return drawn
+        # Within the last class, the same random number is again uniform.
+        within = (uniform / later[..., -1]).clamp(1e-9, 1 - 1e-9)
+        return torch.where(drawn.isnan(), self.rest.draw(design, others, within), drawn)
 
 
-Regression = Continuous | Matched | Classes
+Regression = Continuous | Classes
 
 
 def _normal_scores(like: Tensor) -> Tensor:
@@ -116,10 +114,13 @@ def _gaussian(
 
 
 class _NumberLearner:
-    def __init__(self, design: Tensor, values: Tensor, choice: Choice, run: Run) -> None:
-        self.values, self.tied = values, not math.isnan(dominant_value(values))
+    def __init__(self, design: Tensor, values: Tensor, choice: Choice, run: Run, spikes: Tensor) -> None:
+        low, high = float(values.min()), float(values.max())
+        # Draws may leave the observed range, but not across a spike beside it.
+        self.low = low if (spikes < low).any() else low - 2 * (high - low)
+        self.high = high if (spikes > high).any() else high + 2 * (high - low)
         self.power = Power()
-        if not self.tied and len(values) > 2 * design.shape[1]:
+        if len(values) > 2 * design.shape[1]:
             self.power = Power.fit(values, lambda bent: bent - design @ ridge_fit(design, bent, 1.0))
         bent = self.power.forward(values)
         self.centre, self.spread = map(float, centre_and_spread(bent))
@@ -131,7 +132,7 @@ class _NumberLearner:
     def _sample_noise(self, mean: Tensor, squares: Tensor, count: int, run: Run) -> Tensor:
         """Log-variance coefficients, from a gamma regression of the squared residuals on the mean."""
         terms = Continuous.noise_terms(mean)
-        prior = terms.new_tensor([1e-6, 1e8, 1e8] if self.tied else [1e-6, 10, 30])
+        prior = terms.new_tensor([1e-6, 20, 100])
         for _ in range(2):
             self.tilt[0] += (squares / (terms @ self.tilt).exp()).mean().log()
             level = terms @ self.tilt
@@ -144,9 +145,9 @@ class _NumberLearner:
 
     def sample(self, design: Tensor, count: int, run: Run) -> Tensor:
         prior = self.shrinkage.precisions(design)
-        mode, coefficients = _gaussian(design, 1 / self.variance, self.target, prior, count, run)
+        _, coefficients = _gaussian(design, 1 / self.variance, self.target, prior, count, run)
         self.shrinkage.resample(coefficients[0])
-        self.fitted, mean = design @ mode, design @ coefficients[0]
+        mean = design @ coefficients[0]
         noise = self._sample_noise(mean, (self.target - mean).square() + 1e-9, count, run)
         variance = (Continuous.noise_terms(mean) @ noise[0]).exp()
         self.residuals = (self.target - mean) / variance.sqrt()
@@ -154,26 +155,26 @@ class _NumberLearner:
         self.variance = variance.clamp(min=float(variance.mean()) / 4)
         return torch.cat([coefficients, noise], 1)
 
-    def regression(self) -> Regression:
-        if self.tied:
-            means, order = self.fitted.sort(stable=True)
-            return Matched(means, self.values[order])
+    def regression(self) -> Continuous:
         scores = _normal_scores(self.residuals)
         found = self.residuals.quantile(torch.special.ndtr(scores))
         shape = torch.lerp(scores, found, len(self.residuals) / (len(self.residuals) + 100))
         density = (-scores.square() / 2).softmax(0)
         shape = shape - density @ shape
-        low, high = float(self.values.min()), float(self.values.max())
         shape = shape / (density @ shape.square()).sqrt()
-        return Continuous(self.power, self.centre, self.spread, shape, low - 2 * (high - low), high + 2 * (high - low))
+        return Continuous(self.power, self.centre, self.spread, shape, self.low, self.high)
 
 
 class _ClassLearner:
-    def __init__(self, design: Tensor, values: Tensor, choice: Choice, run: Run) -> None:
-        distinct, position, counts = values.unique(return_inverse=True, return_counts=True)
-        order = counts.argsort(descending=True, stable=True)
-        self.values, self.rank = distinct[order], order.argsort()[position]
-        self.rows = [(self.rank >= rank).nonzero()[:, 0] for rank in range(len(order) - 1)]
+    def __init__(self, design: Tensor, values: Tensor, classes: Tensor, choice: Choice, run: Run) -> None:
+        matches = values[:, None] == classes
+        self.other = ~matches.any(1)
+        self.rank = torch.where(self.other, len(classes), matches.int().argmax(1))
+        self.values, self.rest = classes, None
+        if self.other.any():
+            self.values = functional.pad(classes, (0, 1), value=torch.nan)
+            self.rest = _NumberLearner(design[self.other], values[self.other], choice, run, classes)
+        self.rows = [(self.rank >= rank).nonzero()[:, 0] for rank in range(len(self.values) - 1)]
         self.shrinkages = [_Shrinkage(choice, len(rows), 2.5, run) for rows in self.rows]
         self.modes = design.new_zeros(len(self.rows), design.shape[1])
 
@@ -189,20 +190,33 @@ class _ClassLearner:
             # A full step can overshoot where the classes separate, so take the best of a few lengths.
             tried = torch.lerp(old, mode, old.new_tensor([[1.0], [0.5], [0.2], [0.05], [0.0]]))
             signed = (tried @ terms.T) * (1 - 2 * chosen)
-            self.modes[rank] = tried[
-                (torch.nn.functional.softplus(signed).sum(1) + tried.square() @ prior / 2).argmin()
-            ]
+            self.modes[rank] = tried[(functional.softplus(signed).sum(1) + tried.square() @ prior / 2).argmin()]
             samples.append(sampled - mode + self.modes[rank])
             shrinkage.resample(samples[-1][0])
+        if self.rest:
+            samples.append(self.rest.sample(design[self.other], count, run))
         return torch.cat(samples, 1)
 
-    def regression(self) -> Regression:
-        return Classes(self.values)
+    def regression(self) -> Classes:
+        return Classes(self.values, self.rest.regression() if self.rest else None)
+
+
+def _classes(values: Tensor, is_category: bool) -> Tensor:
+    """The values that get a probability of their own, the most frequent first."""
+    distinct, counts = values.unique(return_counts=True)
+    chosen = torch.ones_like(counts, dtype=torch.bool)
+    if not is_category and (len(distinct) > MOST_VALUES_AS_CLASSES or len(values) < 3 * len(distinct)):
+        # A heap at an end of the range, or a value that towers over its neighbours. Rounding gives any other ties.
+        neighbours = functional.pad(torch.maximum(counts[:-2], counts[2:]), (1, 1))
+        spikes = (counts >= max(5, DOMINANT_SHARE * len(values))) & (counts > 2.5 * neighbours)
+        if not spikes.any() or (~spikes).sum() > 2:
+            chosen = spikes
+    return distinct[chosen][counts[chosen].argsort(descending=True, stable=True)]
 
 
 def learner_for(
     design: Tensor, values: Tensor, is_category: bool, choice: Choice, run: Run
 ) -> _NumberLearner | _ClassLearner:
-    distinct = len(values.unique())
-    as_classes = is_category or (distinct <= MOST_VALUES_AS_CLASSES and len(values) >= 3 * distinct)
-    return (_ClassLearner if as_classes else _NumberLearner)(design, values, choice, run)
+    if len(classes := _classes(values, is_category)):
+        return _ClassLearner(design, values, classes, choice, run)
+    return _NumberLearner(design, values, choice, run, classes)

@@ -15,7 +15,7 @@ MOST_INDICATORS = 30
 BUMPS = 5
 MOST_STRAIGHT_TERMS = 100
 MOST_CURVED_COLUMNS = 6
-MOST_FACTORS = 6
+ROWS_FOR_A_CURVE = 30
 MARGIN = 1.0  # standard deviations past the training range at which a term stops growing
 
 
@@ -139,11 +139,10 @@ def choose_terms(table: TermTable, data: Matrix, column: int, rows: Tensor) -> C
     groups = [[term for term in ranked if owners[term] == other] for other in others]
     groups = [group for group in groups if group]
     straight_groups = len(groups)
-    for other in sorted(curves, key=lambda other: -bend[other] - 0.05 * merit[table.starts[other]])[
-        :MOST_CURVED_COLUMNS
-    ]:
+    curved = min(MOST_CURVED_COLUMNS, len(rows) // ROWS_FOR_A_CURVE)
+    for other in sorted(curves, key=lambda other: -bend[other] - 0.05 * merit[table.starts[other]])[:curved]:
         groups += [curves[other][:1], curves[other][1:2], curves[other][2:]]
-    pairs = [pair for pair in combinations(ranked[:MOST_FACTORS], 2) if owners[pair[0]] != owners[pair[1]]]
+    pairs = [pair for pair in combinations(ranked[:curved], 2) if owners[pair[0]] != owners[pair[1]]]
     sizes = [1, *map(len, groups), *(1 for _ in pairs)]
     chosen = rows.new_tensor([term for group in groups for term in group])
     numbers = torch.arange(len(sizes), device=rows.device)

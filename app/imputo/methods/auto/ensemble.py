@@ -28,7 +28,7 @@ class AutoOptions(Options):
 class Effort:
     held_out_cells: int
     rows: int  # the most that a mixture, or one column's trees, learn from
-    mixture_work: float  # components x rows x slots squared, for one mixture member
+    mixture_work: float  # roughly the operations that one mixture member may spend on a round of EM
     mixture_repeats: int
     kernel: KernelBudget
     tree_pace: float
@@ -37,8 +37,8 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(1000, 8_000, 1e8, 1, KernelBudget(1200, 200, 12), 0.2, 0),
-    "balanced": Effort(3000, 20_000, 2.5e8, 1, KernelBudget(3000, 300, 20), 0.1, 2000),
-    "best": Effort(9000, 60_000, 6e8, 3, KernelBudget(6000, 500, 30), 0.05, 6000),
+    "balanced": Effort(3000, 20_000, 2.5e8, 1, KernelBudget(3000, 300, 20), 0.1, 0),
+    "best": Effort(9000, 60_000, 6e8, 3, KernelBudget(6000, 500, 30), 0.05, 2500),
 }
 
 
@@ -146,7 +146,7 @@ def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
         _fit_column(model, data, column, effort, run)
         regressing.report((column + 1) / columns)
     if plan.network:
-        steps = round(effort.network_steps * min(2.0, len(data.values) / 6000))
+        steps = round(effort.network_steps * min(3.0, len(data.values) / 6000))
         model.network = MaskedNetwork.fit(data, 128, steps, networking)
         names.append("network")
     if plan.papers:

@@ -39,7 +39,7 @@ def recipes_for(rows: int, levels: list[int], work: float, repeats: int) -> dict
     slots = _slots_for_a_category(levels)
     width = sum(min(count, slots) or 1 for count in levels)
     growth = min(2.5, max(1.0, (rows / (100 * width)) ** 0.5))
-    affordable = work / (rows * width**2)
+    affordable = work / (rows * width**2 * (1 + width / 10))
 
     def sizes(usual: list[int]) -> list[int]:
         wanted = [max(1, min(round(size * growth), rows // 12)) for size in usual] * repeats
