@@ -32,7 +32,7 @@ def key_of(cell: Cell) -> str:
         text = cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip())
         if text.lower() in ("true", "false"):
             return text.lower()
-        return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+        return text[:-2] if text.endswith(".0") and text[:-2].removeprefix("-").isdigit() else text
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else json.dumps(cell)
@@ -124,6 +124,8 @@ class NumberColumn(Column):
     unit: str
 
     def is_gap(self, cell: Cell) -> bool:
+        if self._has_numeric_marker and isinstance(cell, str) and (number := read_number(cell)):
+            cell = number.value(self.decimal)  # -999,00 is the marker -999
         return super().is_gap(cell) or (isinstance(cell, str) and is_gap_among_numbers(cell.strip()))
 
     def value(self, cell: Cell) -> float:

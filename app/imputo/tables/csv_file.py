@@ -113,6 +113,8 @@ def _has_header(records: list[list[str]], known: Collection[str]) -> bool:
     first = [cell.strip() for cell in records[0]]
     if any(cell in known for cell in first):
         return True
+    if known and all(re.fullmatch(r"column_\d+", name) for name in known):
+        return False  # as in training
     body = [record for record in records[1:] if len(record) == len(first)]
     like_data = []
     for position, cell in enumerate(first):
@@ -120,11 +122,11 @@ def _has_header(records: list[list[str]], known: Collection[str]) -> bool:
         if all(map(_is_value, below)) and not _is_blank(cell):
             like_data.append(_is_value(cell))
     if not like_data:
-        return not known or not all(re.fullmatch(r"column_\d+", name) for name in known)
+        return True
     # Years across the top, or pandas' 0, 1, 2, are names although they are numbers.
     numbers = [int(cell) for cell in first if re.fullmatch(r"[0-9]{1,4}", cell)]
     counts_up = len(numbers) == len(like_data) > 1 and all(after == before + 1 for before, after in pairwise(numbers))
-    return not all(like_data) or (counts_up and (numbers[0] == 0 or numbers[0] > 1000) and "column_1" not in known)
+    return not all(like_data) or (counts_up and (numbers[0] == 0 or numbers[0] > 1000))
 
 
 def _read_records(lines: list[str], start: int, delimiter: str) -> list[list[str]]:

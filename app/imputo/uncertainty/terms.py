@@ -37,9 +37,8 @@ class Basis:
         if levels:
             basis = cls(min(levels, MOST_INDICATORS), Power(), 0, 0, empty, 1, empty)
             hot = basis._plain(values)
-            basis.projection = (
-                torch.cat([-hot[:, 1:].mean(0, keepdim=True), torch.eye(basis.indicators).to(hot)[1:, 1:]]) * 2
-            )
+            identity = values.new_ones(basis.indicators - 1).diag()
+            basis.projection = 2 * torch.cat([-hot[:, 1:].mean(0, keepdim=True), identity])
             return basis
         power, spread = Power.fit(values), float(centre_and_spread(values)[1])
         bent = power.forward(values)

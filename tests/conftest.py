@@ -1,0 +1,16 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.service import serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+# The tables here are so small that a second thread only costs.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("store"), max_body_mb=1) as running:
+        yield running

@@ -1,0 +1,72 @@
+"""Small seeded tables, and shorthands for the library."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from imputo.imputer import FillOptions, fit
+from imputo.tables.column_types import ColumnOptions
+from imputo.tables.json_rows import table_from_rows
+
+_QUICK_UA_ADV = {"cycles": 3, "discriminator_steps": 5, "imputer_steps": 25, "learning_rate": 0.03}
+QUICK_OPTIONS = {
+    "auto": {"effort": "fast"},
+    "ua-adv-linear": _QUICK_UA_ADV,
+    "ua-adv-mlp": _QUICK_UA_ADV,
+    **{name: {"epochs": 100, "learning_rate": 0.01} for name in ("ae", "vae", "mcd-ae", "mcd-vae")},
+    "mean": {},
+}
+
+
+def garden(count=300, seed=0):
+    """Complete rows, in which everything follows from the height."""
+    random, rows = np.random.default_rng(seed), []
+    for height in random.uniform(0, 50, count).tolist():
+        rows.append(
+            {
+                "height": height,
+                "width": 2 * height + float(random.normal(0, 3)) - 20,
+                "weight": float(np.exp(height / 25 + random.normal(0, 0.2))),
+                "fruits": int(random.poisson(height / 12)),
+                "size": "small" if height < 15 else "medium" if height < 35 else "large",
+                "staked": bool(height + random.normal(0, 8) > 25),
+            }
+        )
+    return rows
+
+
+def with_gaps(rows, share, seed=0, at_least_one=False):
+    random, holed = np.random.default_rng(seed), []
+    for row in rows:
+        hidden = random.random(len(row)) < share
+        hidden[random.integers(len(row))] |= at_least_one
+        holed.append({name: None if hide else cell for (name, cell), hide in zip(row.items(), hidden, strict=True)})
+    return holed
+
+
+def train(rows, method="mean", columns=None, options=None, **settings):
+    declared = {name: ColumnOptions(**given) for name, given in (columns or {}).items()}
+    options = QUICK_OPTIONS[method] | (options or {})
+    return fit(table_from_rows(rows), method, options=options, columns=declared, **settings)
+
+
+@cache
+def garden_model(method):
+    """Trained on a table that has no complete row."""
+    return train(with_gaps(garden(400), 0.05, at_least_one=True), method, {"weight": {"max": 9}})
+
+
+def fill(model, rows, **options):
+    return model.impute(table_from_rows(rows), FillOptions(**{"seed": 0} | options))
+
+
+def nearly(row):
+    """Equal to the row, beyond float rounding."""
+    return {
+        name: pytest.approx(cell, rel=1e-5, abs=1e-4) if type(cell) is float else cell for name, cell in row.items()
+    }
+
+
+def warning_codes(result):
+    return {(notice.code, notice.column) for notice in result.notices}

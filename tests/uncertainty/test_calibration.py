@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+
+from imputo.numerics.matrix import Run
+from imputo.uncertainty.blending import CROSS_FITS, cross_fitted
+from imputo.uncertainty.holdout import HeldOut, duplicate_groups
+from imputo.uncertainty.pooling import pool
+from tests.samples import fill, garden, garden_model, train
+
+
+def test_copies_of_a_row_cannot_vouch_for_each_other():
+    noise = [dict(zip("abc", row, strict=True)) for row in np.random.default_rng(0).normal(size=(80, 3)).tolist()]
+    for column in train(noise * 4, "auto").describe():
+        assert column["accuracy"]["rmse"] > 0.9 * column["accuracy"]["baseline_rmse"]
+
+
+def test_rows_that_recur_by_chance_are_not_held_out_together():
+    values = torch.tensor([[0.0, 0.0], [1.0, 1.0]]).repeat(50, 1).double()
+    assert len(duplicate_groups(values, Run(torch.Generator())).unique()) == 100
+
+
+def test_the_cells_that_vouch_do_not_choose_their_own_weights():
+    """Each member is perfect on one part and wrong elsewhere, so only weights from that same part could gain."""
+    group = torch.arange(400)
+    members = (group[:, None] % CROSS_FITS != torch.arange(CROSS_FITS)).double()[..., None]
+    zeros = torch.zeros(400, 1).double()
+    [blended] = cross_fitted([HeldOut(zeros[:, 0], members, zeros, zeros, group, group, group >= 0)])
+    assert blended.min() > 0.9
+
+
+@pytest.mark.parametrize("level", [0.5, 0.8, 0.98])
+def test_intervals_follow_the_level(level):
+    truth = garden(1000, seed=6)
+    intervals = fill(garden_model("auto"), [row | {"weight": None} for row in truth], level=level).intervals()
+    inside = [
+        found["weight"][0] <= row["weight"] <= found["weight"][1] for found, row in zip(intervals, truth, strict=True)
+    ]
+    assert np.mean(inside) == pytest.approx(level, abs=0.07)
+
+
+def test_the_median_of_a_skewed_column_lies_below_its_mean_and_is_right_more_often():
+    values = np.random.default_rng(0).lognormal(0, 1, 1000)
+    model = train([{"cost": value} for value in values.tolist()])
+    mean, median = (fill(model, [{}], point=point) for point in ("mean", "median"))
+    assert mean.rows()[0]["cost"] == pytest.approx(values.mean())
+    assert median.rows()[0]["cost"] == pytest.approx(np.median(values), abs=0.12)
+    assert median.certainty()[0]["cost"] > mean.certainty()[0]["cost"]
+
+
+def test_certainty_follows_the_declared_tolerance():
+    rows = [{"x": value} for value in np.random.default_rng(0).normal(size=1000).tolist()]
+    result = fill(train(rows, columns={"x": {"tolerance": 1}}), [{}])
+    assert result.certainty()[0]["x"] == pytest.approx(0.683, abs=0.04)
+
+
+def test_pooling_matches_a_worked_example():
+    # Within 1, between 1, so the total is 7/3 and the gaps' share of it 4/7.
+    pooled = pool([1, 2, 3], [0.5, 1, 1.5], df_complete=10)
+    df = 1 / (1 / (2 / (4 / 7) ** 2) + 1 / (11 / 13 * 10 * 3 / 7))
+    assert (pooled.estimate, pooled.standard_error**2, pooled.df) == pytest.approx((2, 7 / 3, df))
+    assert pooled.fraction_missing_information == pytest.approx((4 / 3 + 2 / (df + 3)) / (7 / 3))
+    assert pool([2, 2], [1, 1]).interval == pytest.approx((2 - 1.959964, 2 + 1.959964))

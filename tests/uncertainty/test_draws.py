@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from benchmarks.pooling import SCENARIOS, pooled_sample
+from imputo.errors import InvalidInputError
+from tests.samples import fill, garden, garden_model, nearly, train, with_gaps
+
+
+def drawn(result, name):
+    """[draws, rows]"""
+    return np.array([[row[name] for row in table] for table in result.draws()])
+
+
+@pytest.mark.parametrize("method", ["auto", "mcd-ae"])
+def test_a_rows_gaps_are_drawn_jointly(method):
+    result = fill(garden_model(method), [{"staked": True}], draws=200)
+    assert np.corrcoef(drawn(result, "height")[:, 0], drawn(result, "width")[:, 0])[0, 1] > 0.5
+
+
+def test_a_draw_shares_its_parameters_across_rows_and_requests():
+    """A draw's mean over many like rows averages the noise away, and leaves that draw's own model."""
+    model, rows = garden_model("auto"), [garden(1)[0] | {"width": None}] * 1000
+    first, second = (drawn(fill(model, rows, draws=100, row_offset=offset), "width") for offset in (0, 1000))
+    assert first.mean(1).std() > 2 * first.std() / 1000**0.5
+    assert np.corrcoef(first.mean(1), second.mean(1))[0, 1] > 0.7
+    assert abs(np.corrcoef(first.mean(1)[:48], first.mean(1)[48:96])[0, 1]) < 0.4
+    assert len(np.unique(first[0])) > 990
+
+
+def test_draws_follow_the_id_column_in_any_order():
+    model = garden_model("auto")
+    rows = [row | {"id": f"r{position}"} for position, row in enumerate(with_gaps(garden(9), 0.5))]
+    whole, piece = (list(fill(model, part, draws=2, id_column="id").draws()) for part in (rows, rows[:3:-1]))
+    assert piece[1] == [nearly(row) for row in whole[1][:3:-1]]
+    assert list(fill(model, rows, draws=2, id_column="id", seed=1).draws()) != whole
+    with pytest.raises(InvalidInputError, match=r"Row 10, column 'id'.*repeated"):
+        fill(model, [*rows, rows[0]], draws=2, id_column="id")
+
+
+def test_draws_keep_a_spike_at_zero():
+    random = np.random.default_rng(0)
+    rows = [{"x": x, "spent": random.lognormal(3) * (random.random() < 0.4)} for x in random.normal(size=400).tolist()]
+    spent = drawn(fill(train(rows, "auto"), [{"x": 0}] * 50, draws=20), "spent")
+    assert np.mean(spent == 0) == pytest.approx(0.6, abs=0.08) and 12 < np.median(spent[spent > 0]) < 30
+
+
+def test_pooled_intervals_hold_the_truth():
+    samples = [pooled_sample(scenario, seed, "fast") for scenario in SCENARIOS.values() for seed in range(4)]
+    scores = [(pooled.estimate - true) / pooled.standard_error for pooled, true in samples]
+    assert sum(pooled.interval[0] <= true <= pooled.interval[1] for pooled, true in samples) >= 17
+    assert abs(np.mean(scores)) < 0.7 and 0.55 < np.std(scores) < 1.45
