@@ -70,7 +70,7 @@ def test_certainty_and_intervals_hold_with_few_and_with_many_gaps(method, share)
             right.append(abs(row[name] - true[name]) <= tolerance[name] if name in NUMBERS else row[name] == true[name])
         inside += [low <= true[name] <= high for name, (low, high) in intervals.items() if name != "fruits"]
     assert np.mean(stated) == pytest.approx(np.mean(right), abs=0.06)
-    assert 0.85 <= np.mean(inside) <= 0.96
+    assert np.mean(inside) == pytest.approx(0.9, abs=0.07)  # three standard errors of 160 held-out rows
 
 
 def test_a_row_ignores_its_batch_and_the_order_of_its_keys(method):

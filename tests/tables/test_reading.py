@@ -40,6 +40,7 @@ def column(*cells, **options):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("1250.5", "\uff11\uff12\uff15\uff10.5"),
         "sep=|\n" + CLEAN.replace(",", "|"),
         "Prices, by town\n\n" + CLEAN,
         "Prices,,\n,,\n" + CLEAN,
@@ -59,6 +60,8 @@ def test_a_file_as_people_save_it_means_the_same(saved):
         (CLEAN + "Köln,1,2024-01-01,extra\n", "Line 6 has 4 cells"),
         (CLEAN + "Köln,2024-01-01\n", "Line 6 has 2 cells"),
         (CLEAN + 'Köln,"1\nLiège,2,\n', "Line 6 has a stray or unclosed quote"),
+        (CLEAN + "Total,1254.25,\n", "last row holds totals"),
+        ("mass,length\nkg,m\n" + "1,2\n" * 5, "holds units"),
         ("a,a\n1,2\n", "2 columns are named 'a'"),
         ("a;b\n1,234;x\n2,500;y\n", "could be 1234 or 1.234"),
         ("a\n1e999\n", "Row 1, column 'a'"),
@@ -75,7 +78,7 @@ def test_a_broken_or_ambiguous_file_is_refused_with_its_cause(content, cause):
 
 def test_options_settle_what_is_ambiguous():
     assert meaning(read("a;b\n1,234;x\n2,500;y\n", decimal=","))[0][2] == [1.234, 2.5]
-    assert list(read("имя,вес\nа,1\n".encode("cp1251"), encoding="cp1251").columns) == ["имя", "вес"]
+    assert list(read("имя,вес\nя,1\n".encode("cp1251"), encoding="cp1251").columns) == ["имя", "вес"]
     assert list(read("10,30\n1,2\n", header=True).columns) == ["10", "30"]
     assert column("01/02/2024", "03/04/2024").notices[0].code == "ambiguous_date"
     assert np.diff(column("01/02/2024", "03/02/2024", day_first=True).values) == 2
@@ -85,6 +88,10 @@ def test_a_file_without_a_header_keeps_its_first_row():
     table = read("1,?,a\n2,3.5,b\n")
     assert table.row_count == 2 and [notice.code for notice in table.notices] == ["no_header"]
     assert list(read("country,2019,2020\nFR,1,2\n").columns) == ["country", "2019", "2020"]
+
+
+def test_another_delimiter_in_every_row_stays_text():
+    assert read("n,tags\n" + "1,a;b\n" * 9).columns["tags"] == ["a;b"] * 9
 
 
 def test_one_column_keeps_its_name_and_its_gaps():

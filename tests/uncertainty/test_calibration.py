@@ -6,7 +6,7 @@ from imputo.numerics.matrix import Run
 from imputo.uncertainty.blending import CROSS_FITS, cross_fitted
 from imputo.uncertainty.holdout import HeldOut, duplicate_groups
 from imputo.uncertainty.pooling import pool
-from tests.samples import fill, garden, garden_model, train
+from tests.samples import fill, garden, garden_model, train, with_gaps
 
 
 def test_copies_of_a_row_cannot_vouch_for_each_other():
@@ -32,9 +32,12 @@ def test_the_cells_that_vouch_do_not_choose_their_own_weights():
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.98])
 def test_intervals_follow_the_level(level):
     truth = garden(1000, seed=6)
-    intervals = fill(garden_model("auto"), [row | {"weight": None} for row in truth], level=level).intervals()
+    intervals = fill(garden_model("auto"), with_gaps(truth, 0.3), level=level).intervals()
     inside = [
-        found["weight"][0] <= row["weight"] <= found["weight"][1] for found, row in zip(intervals, truth, strict=True)
+        low <= row[name] <= high
+        for found, row in zip(intervals, truth, strict=True)
+        for name, (low, high) in found.items()
+        if name != "fruits"
     ]
     assert np.mean(inside) == pytest.approx(level, abs=0.07)
 

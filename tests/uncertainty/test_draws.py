@@ -3,7 +3,9 @@ import pytest
 
 from benchmarks.pooling import SCENARIOS, pooled_sample
 from imputo.errors import InvalidInputError
-from tests.samples import fill, garden, garden_model, nearly, train, with_gaps
+from imputo.numerics import matrix
+from imputo.uncertainty import training
+from tests.samples import fill, garden, garden_model, nearly, train, warning_codes, with_gaps
 
 
 def drawn(result, name):
@@ -33,8 +35,17 @@ def test_draws_follow_the_id_column_in_any_order():
     whole, piece = (list(fill(model, part, draws=2, id_column="id").draws()) for part in (rows, rows[:3:-1]))
     assert piece[1] == [nearly(row) for row in whole[1][:3:-1]]
     assert list(fill(model, rows, draws=2, id_column="id", seed=1).draws()) != whole
-    with pytest.raises(InvalidInputError, match=r"Row 10, column 'id'.*repeated"):
-        fill(model, [*rows, rows[0]], draws=2, id_column="id")
+    assert ("repeated_id", "id") in warning_codes(fill(model, [*rows, rows[0]], draws=2, id_column="id"))
+    with pytest.raises(InvalidInputError, match="Row 10, column 'id'"):
+        fill(model, [*rows, {}], draws=2, id_column="id")
+
+
+def test_sampling_a_long_table_spares_its_sparse_and_nearly_constant_columns(monkeypatch):
+    monkeypatch.setattr(training, "MOST_ROWS", 50)
+    monkeypatch.setattr(matrix, "CELLS_KEPT_IN_A_SAMPLE", 5)
+    rows = [{"x": n / 7, "sparse": n if n < 4 else None, "rare": int(n == 9)} for n in range(300)]
+    result = fill(train(rows, "auto"), [{"x": 0.2}], draws=20)
+    assert len(np.unique(drawn(result, "sparse"))) > 1 and np.median(drawn(result, "rare")) == 0
 
 
 def test_draws_keep_a_spike_at_zero():

@@ -20,7 +20,6 @@ from imputo.tables.writing import write_csv, write_parquet
 LONGEST_HEADER = 3000  # common proxies allow 4 KB for all headers
 ROWS_AT_ONCE = 1000
 _FORMATS = {JSON: JSON, CSV: CSV, PARQUET: PARQUET, "application/x-parquet": PARQUET, "text/*": CSV}
-_CHARSETS = {"utf_8": "utf-8", "utf_16": "utf-16", "cp1252": "windows-1252"}
 
 
 class ImputeOut(Output):
@@ -93,7 +92,7 @@ class Answer:
         sheet = self.result.sheet(source, certainty, self.options.row_offset + 1)
         if media_type == CSV:
             content, encoding = write_csv(sheet)
-            media_type, suffix = f"{CSV}; charset={_CHARSETS.get(encoding, encoding.replace('_', '-'))}", "csv"
+            media_type, suffix = f"{CSV}; charset={encoding}", "csv"
         else:
             content, suffix = write_parquet(sheet), "parquet"
         check_strict(self.options, sheet.notices)

@@ -32,18 +32,6 @@ def _notices(typed: TypedColumn, field: Field) -> list[Notice]:
     return notices
 
 
-def _training_rows(values: torch.Tensor, run: Run) -> torch.Tensor:
-    """Rows that hold a value, and of a long table a sample in which sparse columns keep their cells."""
-    values = values[~values.isnan().all(1)]
-    if len(values) <= MOST_TRAINING_ROWS:
-        return values
-    values = values[run.subset(len(values), len(values))]
-    seen = ~values.isnan()
-    kept = (seen & (seen.cumsum(0) <= 500)).any(1)
-    kept[:MOST_TRAINING_ROWS] = True
-    return values[kept]
-
-
 def fit(
     table: Table,
     method: str = DEFAULT_METHOD,
@@ -70,7 +58,9 @@ def fit(
     run = Run(torch.Generator(device).manual_seed(seed), report)
     values = np.column_stack([column.values for column, field in zip(typed, fields, strict=True) if field.used])
     levels = [len(field.column.labels) if isinstance(field.column, CategoryColumn) else 0 for field in used]
-    data = Matrix(_training_rows(torch.from_numpy(values).to(device), run), levels)
+    data = Matrix(torch.from_numpy(values[~np.isnan(values).all(1)]).to(device), levels)
+    if len(data.values) > MOST_TRAINING_ROWS:
+        data = data.sample(MOST_TRAINING_ROWS, run)
     model, accuracies = train(
         data, [field.limits for field in used], chosen, chosen.options.model_validate(options or {}), run
     )

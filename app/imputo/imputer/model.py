@@ -57,7 +57,7 @@ class Imputer:
         self._check_size(table, options)
         seed = secrets.randbelow(2**32) if options.seed is None else options.seed
         read, notices = read_request(self.fields, table, options)
-        keys = row_keys(table, options)
+        keys = row_keys(table, options, notices)
         used = [column for column in read if column.field.used]
         values = torch.from_numpy(np.column_stack([column.values for column in used])).to(self.model.copula.device)
         notices += self._range_notices(used, values) + self._method_notices(options)

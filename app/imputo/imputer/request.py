@@ -80,18 +80,16 @@ def read_request(fields: list[Field], table: Table, options: FillOptions) -> tup
     return [_read_column(field, table, marks, notices) for field in fields], notices
 
 
-def row_keys(table: Table, options: FillOptions) -> list[str]:
+def row_keys(table: Table, options: FillOptions, notices: list[Notice]) -> list[str]:
     name = options.id_column
     if name is None or not table.row_count:
         return [str(options.row_offset + row) for row in range(table.row_count)]
     if name not in table.columns:
-        raise InvalidInputError(
-            f"id_column is {quoted(name)}, but the rows have no such column. Name one that they have."
-        )
-    keys: dict[str, None] = {}
-    for row, cell in enumerate(table.columns[name]):
-        key = key_of(cell)
-        if not key or key in keys:
-            raise bad_cell(name, row, cell, "is empty or repeated. Each row needs an id of its own for its draws.")
-        keys[key] = None
-    return list(keys)
+        raise InvalidInputError(f"id_column is {quoted(name)}, but the rows have no such column. Name one they have.")
+    keys = list(map(key_of, table.columns[name]))
+    if options.draws and "" in keys:
+        row = keys.index("")
+        raise bad_cell(name, row, table.columns[name][row], "is no id. Each row needs one for its draws.")
+    if options.draws and len(set(keys)) < len(keys):
+        notices.append(Notice("repeated_id", name, "Some ids repeat. Rows with equal ids and cells get equal draws."))
+    return keys

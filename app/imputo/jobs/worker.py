@@ -77,7 +77,8 @@ class Worker:
             }
         )
 
-        @DBOS.step(name="train", preemptible=True)
+        # Training faults end the job inside the step. Retries are for a registry that is briefly unwritable.
+        @DBOS.step(name="train", preemptible=True, retries_allowed=True, max_attempts=8)
         async def train(job_id: str) -> None:
             try:
                 await asyncio.to_thread(self._run, job_id)

@@ -169,7 +169,7 @@ def _untrained(data: Matrix, options: UaAdvOptions, run: Run, linear: bool) -> U
 
 def fit(data: Matrix, options: UaAdvOptions, run: Run, *, linear: bool) -> UaAdv:
     model = _untrained(data, options, run, linear)
-    rows = data.values[run.subset(len(data.values), MOST_ROWS)]
+    rows = data.sample(MOST_ROWS, run).values
     # Copies with cells hidden on purpose give complete columns an adversarial batch, and show the imputers
     # uncertain inputs. The last row hides everything, so that no column is without a gap.
     values = rows.repeat(2 if len(rows) > 2000 else 4, 1)

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from imputo.stored import stored
 
+CELLS_KEPT_IN_A_SAMPLE = 300
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -17,6 +19,14 @@ class Matrix:
 
     def take(self, rows: Tensor) -> Self:
         return replace(self, values=self.values[rows])
+
+    def sample(self, about: int, run: "Run") -> Self:
+        """Rows in random order. Past `about` of them, only those that a sparse column cannot spare."""
+        order = run.subset(len(self.values), len(self.values))
+        seen = ~self.values.isnan()[order]
+        kept = (seen & (seen.cumsum(0) <= CELLS_KEPT_IN_A_SAMPLE)).any(1)
+        kept[:about] = True
+        return self.take(order[kept])
 
     @property
     def numeric(self) -> list[int]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from imputo.stored import stored
 from imputo.tables.dates import ISO, format_to_write, formats_that_fit, read_date, timestamp
-from imputo.tables.gaps import is_gap_among_numbers
+from imputo.tables.gaps import is_blank
 from imputo.tables.numbers import is_code, marks_shown, read_number
 from imputo.tables.table import Cell, Mark, Table, bad_cell
 
@@ -126,7 +126,7 @@ class NumberColumn(Column):
     def is_gap(self, cell: Cell) -> bool:
         if self._has_numeric_marker and isinstance(cell, str) and (number := read_number(cell)):
             cell = number.value(self.decimal)  # -999,00 is the marker -999
-        return super().is_gap(cell) or (isinstance(cell, str) and is_gap_among_numbers(cell.strip()))
+        return super().is_gap(cell) or (isinstance(cell, str) and is_blank(cell))
 
     def value(self, cell: Cell) -> float:
         if isinstance(cell, str) and (number := read_number(cell)):
@@ -173,7 +173,7 @@ class DateColumn(Column):
     seconds_in_unit: int
 
     def is_gap(self, cell: Cell) -> bool:
-        return super().is_gap(cell) or (isinstance(cell, str) and is_gap_among_numbers(cell.strip()))
+        return super().is_gap(cell) or (isinstance(cell, str) and is_blank(cell))
 
     def value(self, cell: Cell) -> float:
         moment = None

@@ -9,17 +9,20 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from imputo.errors import InvalidInputError, Notice, quoted
 from imputo.tables.dates import formats_that_fit
-from imputo.tables.gaps import is_gap_among_numbers
+from imputo.tables.gaps import is_blank
 from imputo.tables.numbers import read_number
+from imputo.tables.stray_rows import refuse_stray_rows
 from imputo.tables.table import ReadOptions, Table, check_names, check_size
 
 DELIMITERS = [";", "\t", "|", ","]  # on a tie the comma loses, since it also stands in numbers and text
+ENCODINGS = ["utf-8", "windows-1252", "utf-16le", "utf-16be"]  # UTF-16 only by its byte order mark
 SAMPLE_RECORDS = 200
 MOST_TITLE_LINES = 10
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 csv.field_size_limit(2**31 - 1)
 
@@ -29,7 +32,7 @@ class CsvLayout:
     """What it takes to write a table back the way it came."""
 
     delimiter: str = ","
-    encoding: str = "utf_8"
+    encoding: str = "utf-8"
     byte_order_mark: bool = False
     newline: str = "\r\n"
     preamble: str = ""
@@ -38,16 +41,14 @@ class CsvLayout:
 
 
 def _decode(content: bytes, encoding: str | None) -> tuple[str, str]:
-    try:
-        allowed = [codecs.lookup(encoding).name] if encoding else ["utf_8", "utf_16", "cp1252"]
-    except (LookupError, ValueError):
-        raise InvalidInputError(f"There is no encoding {quoted(encoding)}. Use a name such as cp1251.") from None
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=allowed, threshold=50, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in str(match):
-        raise InvalidInputError(f"The file is not text in {' or '.join(allowed)}. Save it as UTF-8, or set encoding.")
-    return str(match), match.encoding
+    wanted = [encoding.lower(), *ENCODINGS[2:]] if encoding else ENCODINGS
+    decoded = UnicodeDammit(content, user_encodings=wanted[:-2])
+    text, used = decoded.unicode_markup, decoded.original_encoding
+    if not text or used not in wanted or decoded.contains_replacement_characters or "\0" in text:
+        raise InvalidInputError(
+            f"The file is not text in {' or '.join(wanted[:-2])}. Save it as UTF-8, or set encoding."
+        )
+    return text.removeprefix("\ufeff"), used
 
 
 def _sample(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
@@ -69,13 +70,20 @@ def _usual_width(records: list[tuple[int, list[str]]]) -> tuple[int, float]:
     return width, widths[width] / max(1, widths.total())
 
 
+def _quotes_fit(lines: list[str], delimiter: str) -> bool:
+    try:
+        return bool(list(islice(csv.reader(lines, delimiter=delimiter, strict=True), SAMPLE_RECORDS)))
+    except csv.Error:
+        return False
+
+
 def _find_delimiter(lines: list[str]) -> str:
     fits = {}
     for delimiter in DELIMITERS:
         width, share = _usual_width(_sample(lines, delimiter))
         if width > 1:
-            fits[delimiter] = share
-    best = max(fits, key=lambda delimiter: fits[delimiter] + 0.25 * (delimiter != ","), default=",")
+            fits[delimiter] = (_quotes_fit(lines, delimiter), share)
+    best = max(fits, key=lambda delimiter: fits[delimiter], default=",")
     body = [line for line in lines[1:SAMPLE_RECORDS] if line.strip()]
     if best == "," and "," not in lines[0] and any("," in line for line in body) and all(map(read_number, body)):
         return ";"  # one column of numbers with decimal commas
@@ -84,10 +92,6 @@ def _find_delimiter(lines: list[str]) -> str:
 
 def _is_value(text: str) -> bool:
     return bool(read_number(text)) or bool(formats_that_fit([text]))
-
-
-def _is_blank(text: str) -> bool:
-    return not text.strip() or is_gap_among_numbers(text.strip())
 
 
 def _find_start(records: list[tuple[int, list[str]]], known: Collection[str]) -> int:
@@ -118,8 +122,8 @@ def _has_header(records: list[list[str]], known: Collection[str]) -> bool:
     body = [record for record in records[1:] if len(record) == len(first)]
     like_data = []
     for position, cell in enumerate(first):
-        below = [record[position].strip() for record in body if not _is_blank(record[position])]
-        if all(map(_is_value, below)) and not _is_blank(cell):
+        below = [record[position].strip() for record in body if not is_blank(record[position])]
+        if all(map(_is_value, below)) and not is_blank(cell):
             like_data.append(_is_value(cell))
     if not like_data:
         return True
@@ -164,7 +168,7 @@ def _read_records(lines: list[str], start: int, delimiter: str) -> list[list[str
 
 def _notices(layout: CsvLayout, options: ReadOptions, records: list[list[str]]) -> list[Notice]:
     notices = []
-    if layout.encoding == "cp1252" and not options.encoding:
+    if layout.encoding == "windows-1252" and not options.encoding:
         notices.append(
             Notice("encoding", None, "The file was read as Windows-1252. If letters look wrong, set encoding.")
         )
@@ -206,9 +210,10 @@ def read_csv(content: bytes, options: ReadOptions, known: Collection[str] = ()) 
     for name, written in zip(names, header or (), strict=False):
         if not written.strip() and not any(columns[name]) and name not in known:
             del columns[name]  # a spreadsheet's margin
+    refuse_stray_rows(columns)
     newline = lines[start][len(lines[start].rstrip("\r\n")) :] or "\n"
     layout = CsvLayout(
-        delimiter, encoding, content.startswith(codecs.BOM_UTF8), newline, "".join(lines[:start]), header, names
+        delimiter, encoding, content.startswith(BYTE_ORDER_MARKS), newline, "".join(lines[:start]), header, names
     )
     read_as = {"format": "csv", "delimiter": delimiter, "encoding": encoding, "header": has_header, "skip_lines": start}
     if options.decimal:

@@ -28,6 +28,10 @@ def is_gap_among_numbers(text: str) -> bool:
     return text in MARKERS or text.lower() in _WORDS_AMONG_NUMBERS or bool(_SIGNS.fullmatch(text))
 
 
+def is_blank(cell: str) -> bool:
+    return not cell.strip() or is_gap_among_numbers(cell.strip())
+
+
 def markers_among_words(texts: Collection[str]) -> set[str]:
     """Beside DE and FR, NA is Namibia or North America."""
     others = [text for text in texts if text not in MARKERS]

@@ -12,6 +12,7 @@ _DRESSED = re.compile(
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?(?:[eE][-+]?[0-9]+)?)(?P<end_sign>-?)(?P<suffix> ?[%$€£¥₹])?"
 )
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF1A)}
 _CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
 LONGEST_NUMBER = 100
 
@@ -48,7 +49,7 @@ class WrittenNumber:
 
 @lru_cache(maxsize=2**14)
 def _read(text: str) -> WrittenNumber | None:
-    text = text.translate(_SPELLINGS).strip()
+    text = (text if text.isascii() else text.translate(_SPELLINGS).translate(_FULL_WIDTH)).strip()
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = f"-{text[1:-1]}"
     parts = _DRESSED.fullmatch(text)

@@ -23,7 +23,9 @@ class ReadOptions(BaseModel):
 
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$', description="CSV: the character between cells.")
     decimal: Mark | None = Field(None, description="CSV: the decimal mark.")
-    encoding: str | None = Field(None, max_length=40, description="CSV: needed unless UTF-8, UTF-16 or Windows-1252.")
+    encoding: str | None = Field(
+        None, pattern=r"^[A-Za-z0-9_-]{1,40}$", description="CSV: needed unless UTF-8, UTF-16 or Windows-1252."
+    )
     header: bool | None = Field(None, description="CSV: whether the first row holds the column names.")
     skip_lines: int | None = Field(None, ge=0, description="CSV: lines of titles or comments above the table.")
 

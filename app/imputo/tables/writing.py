@@ -1,6 +1,5 @@
 """Writes a table back with its fills, as CSV or Parquet."""
 
-import codecs
 import csv
 import io
 import json
@@ -120,6 +119,7 @@ def write_csv(sheet: Sheet) -> tuple[bytes, str]:
     as_sent = layout.header or []
     header = [*sheet.before, *as_sent, *map(writer.guard, [*names[len(as_sent) :], *sheet.after])]
     text = io.StringIO(newline="")
+    text.write("\ufeff" * layout.byte_order_mark)
     if not sheet.before:
         text.write(layout.preamble)
     # Python quotes only the line ending in use, so a cell that holds the other one needs all cells quoted.
@@ -137,7 +137,7 @@ def write_csv(sheet: Sheet) -> tuple[bytes, str]:
             Notice("formula_guarded", None, "Text that a spreadsheet would run was given a leading '.")
         )
     try:
-        return codecs.BOM_UTF8 * layout.byte_order_mark + text.getvalue().encode(layout.encoding), layout.encoding
+        return text.getvalue().encode(layout.encoding), layout.encoding
     except UnicodeEncodeError as error:
         letter = error.object[error.start]
         raise InvalidInputError(

@@ -64,7 +64,7 @@ class _NumberForecast:
         self.unit = torch.cat([torch.full_like(c, d.typical_error) for c, d in zip(centres, domains, strict=True)])
 
     def quantiles(self, level: Tensor) -> list[Tensor]:
-        values = (self.centre + self.unit * self.errors.quantile(level)).split(self.counts)
+        values = (self.centre + self.unit * self.errors.quantile(level)).split(self.counts, -1)
         return [domain.snap(part) for domain, part in zip(self.domains, values, strict=True)]
 
     def chance_right(self, fills: list[Tensor]) -> tuple[Tensor, ...]:
@@ -161,6 +161,5 @@ class Forecast:
             1e-3, 1 - 1e-3
         )
         gaps = self.gaps[:, list(self.domains)]
-        for table, level in zip(tables, levels, strict=True):
-            for column, drawn in zip(self.domains, numbers.quantiles(level.T[gaps.T]), strict=True):
-                table[self.gaps[:, column], column] = drawn
+        for column, drawn in zip(self.domains, numbers.quantiles(levels.mT[:, gaps.T]), strict=True):
+            tables[:, self.gaps[:, column], column] = drawn

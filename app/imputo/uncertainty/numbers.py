@@ -83,15 +83,19 @@ class CalibratedErrors:
     stated: Tensor
     actual: Tensor
 
+    def _mean_below(self, error: Tensor) -> Tensor:
+        """`error` is [cells], or [draws, cells]."""
+        return self.errors.below(error[..., None, :]).mean(-2)
+
     def below(self, error: Tensor) -> Tensor:
-        return interpolate(self.errors.below(error).mean(0), self.stated, self.actual)
+        return interpolate(self._mean_below(error), self.stated, self.actual)
 
     def quantile(self, level: Tensor) -> Tensor:
         target = interpolate(level, self.actual, self.stated)
         scale = self.errors.scale.mean(0)
         position, step = torch.zeros_like(target), 6.0
         for _ in range(26):  # bisection on a logarithmic scale
-            short = self.errors.below(scale * position.sinh()).mean(0) < target
+            short = self._mean_below(scale * position.sinh()) < target
             position = position + torch.where(short, step, -step)
             step /= 2
         found = scale * position.sinh()

@@ -180,7 +180,7 @@ class _ClassLearner:
 
     def sample(self, design: Tensor, count: int, run: Run) -> Tensor:
         """One Newton step towards each mode, and samples from the Laplace approximation there."""
-        samples = []
+        samples = [design.new_zeros(count, 0)]  # all there is to a single class
         for rank, (rows, shrinkage) in enumerate(zip(self.rows, self.shrinkages, strict=True)):
             terms, prior, old = design[rows], shrinkage.precisions(design), self.modes[rank]
             chosen, logits = (self.rank[rows] == rank).double(), terms @ old

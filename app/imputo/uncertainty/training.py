@@ -95,7 +95,7 @@ def calibrate(
 
 
 def _add_sampler(model: Calibrated, data: Matrix, run: Run) -> None:
-    data = data.take(run.subset(len(data.values), MOST_ROWS))
+    data = data.sample(MOST_ROWS, run)
     completed = []
     for chunk in data.values.split(CHUNK_ROWS):
         noise = RowNoise.of(run.seed(), [str(row) for row in range(len(chunk))], chunk)

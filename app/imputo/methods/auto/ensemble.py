@@ -133,7 +133,7 @@ def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
     mixing, regressing, networking, papering = (
         run.part(sum(shares[:stage]) / sum(shares), sum(shares[: stage + 1]) / sum(shares)) for stage in range(4)
     )
-    sample = data.take(run.subset(len(data.values), effort.rows))
+    sample = data.sample(effort.rows, run)
     mixtures = [
         MixtureMember.fit(sample, recipe, mixing.part(index / len(plan.recipes), (index + 1) / len(plan.recipes)))
         for index, recipe in enumerate(plan.recipes.values())
