@@ -38,6 +38,7 @@ def create_app(settings: Settings, with_worker: bool) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         running = ExitStack()
+        running.callback(store.engine.dispose)
         running.callback(service.queue.close)
         if with_worker:
             running.enter_context(Worker(store, str(device)))

@@ -1,7 +1,7 @@
 """A member that fits boosted trees for each column, with LightGBM where that is installed."""
 
-from functools import cached_property
-from importlib.util import find_spec
+from functools import cache, cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -19,8 +19,13 @@ FEWEST_ROWS = 40
 MOST_CLASSES = 30
 
 
+@cache
 def trees_available() -> bool:
-    return find_spec("lightgbm") is not None
+    try:
+        import_module("lightgbm")
+    except (ImportError, OSError):  # the second where its OpenMP library is missing
+        return False
+    return True
 
 
 @stored("tree-column")
