@@ -8,7 +8,7 @@ import numpy as np
 
 from imputo.errors import InvalidInputError, Notice
 from imputo.imputer.request import ReadColumn
-from imputo.tables.columns import CategoryColumn, Floats, key_of
+from imputo.tables.columns import CategoryColumn, Floats, NumberColumn, key_of
 from imputo.tables.files import Source
 from imputo.tables.table import Cell, Table
 from imputo.tables.writing import Patch, Sheet, typed_cells
@@ -40,6 +40,15 @@ class ColumnResult:
             flat, width = self.cells(values.ravel()), values.shape[1]
             return [flat[start : start + width] for start in range(0, len(flat), width)]
         return self.read.field.cells(self.read.column, values)
+
+    def raw_cells(self) -> list[Cell]:
+        """A score for each cell, or its dropout passes. Numbers stay as the network gave them, bounds or not."""
+        if self.raw is None:
+            return []
+        if self.raw.ndim == 1 or isinstance(self.read.column, NumberColumn):
+            return self.raw.tolist()
+        limits = self.read.field.limits
+        return self.cells(self.raw.clip(limits.low, limits.high) if limits else self.raw)
 
     def chances(self) -> list[float]:
         return _rounded(self.certainty).tolist()
@@ -98,11 +107,7 @@ class Result:
         )
 
     def raw(self) -> list[Row]:
-        """A score for each cell, or its dropout passes."""
-        found = ((column, column.raw) for column in self.columns)
-        return self._by_row(
-            {c.name: raw.tolist() if raw.ndim == 1 else c.cells(raw) for c, raw in found if raw is not None}
-        )
+        return self._by_row({column.name: column.raw_cells() for column in self.columns})
 
     def sheet(self, source: Source, certainty: bool = False, first_id: int = 1) -> Sheet:
         """With draws, the long form that R's mice::as.mids reads: the table as sent, and then each draw."""
