@@ -51,6 +51,14 @@ def test_the_median_of_a_skewed_column_lies_below_its_mean_and_is_right_more_oft
     assert median.certainty()[0]["cost"] > mean.certainty()[0]["cost"]
 
 
+def test_a_fill_that_never_varied_in_calibration_keeps_its_coverage():
+    """A long table has one fold, so the mean gives all held-out cells one fill, and the final fit a slightly other."""
+    values = np.random.default_rng(0).lognormal(0, 0.7, (3000, 3))
+    [intervals] = fill(train([dict(zip("abc", row, strict=True)) for row in values.tolist()]), [{}]).intervals()
+    low, high = np.array(list(intervals.values())).T
+    assert ((low <= values) & (values <= high)).mean(0) == pytest.approx([0.9] * 3, abs=0.035)
+
+
 def test_certainty_follows_the_declared_tolerance():
     rows = [{"x": value} for value in np.random.default_rng(0).normal(size=1000).tolist()]
     result = fill(train(rows, columns={"x": {"tolerance": 1}}), [{}])

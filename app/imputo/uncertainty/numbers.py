@@ -25,6 +25,7 @@ OUTPUTS = 3 * COMPONENTS + 2
 TAIL_START = 3.0  # errors beyond this many scales are compressed, which gives the mixture heavy tails
 MOST_CELLS = 120_000
 CHECK_EVERY = 20
+LEAST_SPREAD = 0.05
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,8 @@ def _untrained(cells: NumberCells, columns: int, run: Run) -> NumberCalibration:
     width = cells.features.shape[1]
     centres = torch.stack([centre_and_spread(cells.features[cells.column == j])[0] for j in range(columns)])
     _, spread = centre_and_spread(cells.features - centres[cells.column])
+    # Scaling up a feature that barely varies would make the final fit's slightly different fills look like outliers.
+    spread = torch.where(spread < LEAST_SPREAD, 1.0, spread)
     zeros = cells.features.float().new_zeros
     bell = [0.0, 0.0, 0.0, -1.0, -0.5, -0.4, 0.4, 0.0, -0.6, -0.6, -0.1]
     layers = {
@@ -149,7 +152,7 @@ def _untrained(cells: NumberCells, columns: int, run: Run) -> NumberCalibration:
     layers["direct"][:, UNEXPLAINED, 0] = 0.35 * spread[UNEXPLAINED]
     stated = torch.special.ndtr(torch.linspace(-2.8, 2.8, 15, dtype=torch.float64, device=run.device))
     stated = torch.cat([stated.new_zeros(1), stated, stated.new_ones(1)])
-    return NumberCalibration(centres, spread.clamp(min=1e-3), layers, stated, stated)
+    return NumberCalibration(centres, spread, layers, stated, stated)
 
 
 def _train(model: NumberCalibration, cells: NumberCells, low: Tensor, high: Tensor, part: Tensor, run: Run) -> None:
