@@ -1,6 +1,7 @@
 """The `imputo` command. Each subcommand imports what it needs, since torch takes seconds to load."""
 
 import csv
+import os
 import signal
 import sys
 import threading
@@ -18,6 +19,12 @@ from imputo.settings import Settings
 app = typer.Typer(
     help="Fills missing data and says how sure it is.", add_completion=False, pretty_exceptions_enable=False
 )
+
+
+@app.callback()
+def _before_torch_loads() -> None:
+    # OpenMP threads that spin while they wait make training many times slower whenever anything else wants a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @contextmanager
