@@ -16,7 +16,7 @@ from imputo.tables.columns import CategoryColumn
 from imputo.tables.table import Table
 from imputo.uncertainty.training import train
 
-MOST_USED_COLUMNS = 200
+MOST_USED_COLUMNS = 500
 MOST_TRAINING_ROWS = 200_000
 FEW_VALUES = 30
 
@@ -38,11 +38,15 @@ def fit(
     *,
     options: dict[str, Any] | None = None,
     columns: dict[str, ColumnOptions] | None = None,
+    like: Imputer | None = None,
     seed: int = 0,
     device: torch.device | str = "cpu",
     report: Callable[[float], None] = lambda _: None,
 ) -> Imputer:
     chosen, declared = find_method(method), columns or {}
+    if like:
+        kept = (field.column for field in like.fields if field.column.name in table.columns)
+        declared = {column.name: ColumnOptions(type=column.type) for column in kept} | declared
     typed = type_columns(table, declared)
     fields = [plan_field(column, declared.get(column.column.name, ColumnOptions())) for column in typed]
     used = [field for field in fields if field.used]

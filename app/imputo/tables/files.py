@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -44,3 +45,7 @@ def read_file(content: bytes, options: ReadOptions, known: Collection[str] = ())
             raise InvalidInputError(f"The file is {kind}. Save the table as CSV or Parquet.")
     table, layout = read_csv(content, options, known)
     return Source(table, layout=layout)
+
+
+def read_path(path: Path, options: ReadOptions | None = None, known: Collection[str] = ()) -> Table:
+    return read_file(path.read_bytes(), options or ReadOptions(), known).table

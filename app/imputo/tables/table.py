@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
@@ -43,6 +46,29 @@ class Table:
     def is_text(self) -> bool:
         """Whether every cell is a string because the format knows no types."""
         return self.read_as["format"] == "csv"
+
+    def cells(self, name: str) -> list[Cell]:
+        return self.columns[name]
+
+    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> "Table":
+        taken = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, columns=taken, row_count=len(rows))
+
+    def sample(self, most_rows: int, seed: int) -> "Table":
+        rows = np.random.default_rng(seed).choice(self.row_count, min(most_rows, self.row_count), replace=False)
+        return self.take(np.sort(rows))
+
+    def select(self, names: Iterable[str]) -> "Table":
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+    def hide(self, masks: Mapping[str, NDArray[np.bool_]]) -> "Table":
+        """A copy with a gap wherever a column's mask is true."""
+        gap = "" if self.is_text else None
+        hidden = {
+            name: [gap if hide else cell for cell, hide in zip(self.columns[name], mask, strict=True)]
+            for name, mask in masks.items()
+        }
+        return replace(self, columns=self.columns | hidden)
 
 
 def check_size(rows: int, columns: int) -> None:
