@@ -1,7 +1,7 @@
 """A table as numbers: float64, NaN in the gaps, and a category as its code, 0 for the most frequent."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -43,6 +43,11 @@ class Run:
 
     generator: torch.Generator
     report: Callable[[float], None] = lambda _: None
+    curves: dict[str, list[float]] = field(default_factory=dict)
+
+    def record(self, curve: str, value: float) -> None:
+        """Adds a point to a training curve of the model's report."""
+        self.curves.setdefault(curve, []).append(value)
 
     @property
     def device(self) -> torch.device:

@@ -1,7 +1,9 @@
 """A fitted method with its calibration: fills, certainty, intervals and draws for a matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,8 +16,30 @@ from imputo.uncertainty.categories import CategoryCalibration
 from imputo.uncertainty.chained import ChainedSampler
 from imputo.uncertainty.context import FAR_OUTSIDE, ContextModel
 from imputo.uncertainty.domain import Domain
+from imputo.uncertainty.evidence import Evidence
 from imputo.uncertainty.noise import RowNoise, choose
 from imputo.uncertainty.numbers import CalibratedErrors, NumberCalibration, NumberCells
+
+
+@dataclass(frozen=True)
+class FillRequest:
+    level: float = 0.9
+    median: bool = False
+    raw: bool = False
+    draws: int = 0
+    seed: int = 0
+    keys: Sequence[str] = ()  # one for each row, needed only for draws
+
+
+@dataclass(frozen=True)
+class FilledColumn:
+    """One column's wanted cells, in row order."""
+
+    fill: np.ndarray
+    certainty: np.ndarray
+    spread: np.ndarray  # a number's interval, or a category's probabilities
+    draws: np.ndarray  # [cells, draws]
+    raw: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -87,6 +111,34 @@ class Calibrated:
     numbers: NumberCalibration | None
     copula: Tensor  # Cholesky factor of the correlation between the errors of a row's numbers
     sampler: ChainedSampler | None
+    evidence: Evidence | None = None
+
+    def far_outside(self, values: np.ndarray) -> np.ndarray:
+        """Which cells lie far outside the training range."""
+        return (self.context.excess(torch.from_numpy(values).to(self.copula.device)) > FAR_OUTSIDE).cpu().numpy()
+
+    def fill(self, values: np.ndarray, wanted: np.ndarray, request: FillRequest) -> dict[int, FilledColumn]:
+        """`wanted` marks the NaN cells to fill, and only columns that have one are in the answer."""
+        parts: dict[int, list[list[np.ndarray]]] = {}
+        with_gaps = np.flatnonzero(wanted.any(1))
+        step = min(2048, 20_000 // max(1, request.draws))
+        for start in range(0, len(with_gaps), step):
+            rows = with_gaps[start : start + step]
+            chunk, asking = (torch.from_numpy(part[rows]).to(self.copula.device) for part in (values, wanted))
+            forecast, tables = self.forecast(chunk), chunk[None][:0]
+            if request.draws:
+                noise = RowNoise.of(request.seed, [request.keys[row] for row in rows.tolist()], chunk)
+                tables = forecast.draws(request.draws, noise)
+            for column, filled in enumerate(forecast.fills(request.level, request.median)):
+                asked = asking[:, column]
+                if not asked.any():
+                    continue
+                kept = asked[forecast.gaps[:, column]]
+                found = [filled.fill[kept], filled.certainty[kept], filled.spread[kept], tables[:, asked, column].T]
+                if request.raw and filled.raw is not None:
+                    found.append(filled.raw[kept])
+                parts.setdefault(column, []).append([tensor.cpu().numpy() for tensor in found])
+        return {j: FilledColumn(*map(np.concatenate, zip(*parts[j], strict=True))) for j in sorted(parts)}
 
     def forecast(self, values: Tensor) -> "Forecast":
         return Forecast(self, values)

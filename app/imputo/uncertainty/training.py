@@ -7,11 +7,12 @@ from imputo.methods.base import Method, Options, Predictor
 from imputo.numerics.matrix import Matrix, Run
 from imputo.stored import stored
 from imputo.uncertainty.blending import Blend, cross_fitted
-from imputo.uncertainty.calibrated import Calibrated, join_cells, number_cells, shared_features
+from imputo.uncertainty.calibrated import Calibrated, _NumberForecast, join_cells, number_cells, shared_features
 from imputo.uncertainty.categories import CategoryCalibration
 from imputo.uncertainty.chained import MOST_ROWS, fit_sampler
 from imputo.uncertainty.context import ContextModel
 from imputo.uncertainty.domain import Domain, Limits
+from imputo.uncertainty.evidence import SAMPLE_CELLS, ColumnEvidence, Evidence, spread_evenly
 from imputo.uncertainty.holdout import CHUNK_ROWS, HeldOut, duplicate_groups, hold_out, plan_folds
 from imputo.uncertainty.noise import RowNoise
 from imputo.uncertainty.numbers import NumberCalibration, fit_numbers
@@ -94,6 +95,31 @@ def calibrate(
     return Calibrated(predictor, context, Blend.fit(held_out), columns, numbers, copula, None), accuracies
 
 
+def _evidence(model: Calibrated, data: Matrix, held_out: list[HeldOut], run: Run) -> Evidence:
+    columns = []
+    own = model.forecast(data.values[run.subset(len(data.values), 1000)]).fills(0.9, False)
+    for column, (cells, blended, kind) in enumerate(zip(held_out, cross_fitted(held_out), model.columns, strict=True)):
+        at = cells.light.nonzero()[:, 0]
+        at = at[spread_evenly(len(at), at)]
+        truth, interval = cells.truth[at], None
+        if isinstance(kind, CategoryCalibration):
+            features = shared_features(cells.members[at], cells.signals[at], cells.context[at])
+            certainty, fill = kind.apply(blended[at], features).max(1)
+            right = fill == truth
+        else:
+            assert model.numbers
+            fill = kind.limits.obey(blended[at, 0])
+            features = shared_features(cells.members[at], cells.signals[at], cells.context[at], kind.typical_error)
+            numbers = number_cells(data.numeric.index(column), kind, fill, features)
+            forecast = _NumberForecast(model.numbers.apply(numbers, fill * 0, fill * 0), [kind], [fill])
+            interval = torch.stack([forecast.quantiles(fill * 0 + level)[0] for level in (0.05, 0.95)], 1)
+            certainty, right = forecast.chance_right([fill])[0], (fill - truth).abs() <= kind.limits.tolerance
+        observed = data.observed(column)
+        observed, imputed = observed[run.subset(len(observed), SAMPLE_CELLS)], own[column].fill[:SAMPLE_CELLS]
+        columns.append(ColumnEvidence(observed, imputed, truth, fill.double(), certainty, right, interval))
+    return Evidence(columns, dict(run.curves))
+
+
 def _add_sampler(model: Calibrated, data: Matrix, run: Run) -> None:
     data = data.sample(MOST_ROWS, run)
     completed = []
@@ -114,8 +140,10 @@ def train(
     fit = method.prepare(data, options)
     context = ContextModel.fit(data, run.part(0, 0))
     held_out = hold_out(data, fit, context, group, folds, run.part(0, folds_end))
+    run.curves.clear()
     predictor = fit(data, run.part(folds_end, fits_end))
     model, accuracies = calibrate(data, limits, predictor, context, held_out, run)
+    model.evidence = _evidence(model, data, held_out, run)
     if method.draws_pool_validly:
         _add_sampler(model, data, run.part(fits_end, 1))
     return model, accuracies
