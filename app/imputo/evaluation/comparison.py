@@ -1,0 +1,245 @@
+"""Runs every candidate on the same masks, and ranks them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import stats
+
+from imputo.errors import InvalidInputError, TooLargeError, quoted
+from imputo.evaluation.masks import FEWEST_KNOWN, Mask, hide
+from imputo.evaluation.options import BASELINE, EvaluateOptions
+from imputo.evaluation.prediction import target_score
+from imputo.evaluation.results import Downstream, Evaluation, Ranked, Refused
+from imputo.evaluation.scores import Trial, calibration_bins, column_scores, outcomes, overall_scores, score_column
+from imputo.imputer import FillOptions, Imputer, fit
+from imputo.imputer.request import ReadColumn
+from imputo.imputer.result import ColumnResult
+from imputo.tables.column_types import MOST_CATEGORIES, ColumnOptions, check_declared_names, type_columns
+from imputo.tables.columns import CategoryColumn, Floats
+from imputo.tables.table import Table
+
+MOST_CELLS = 5_000_000
+MOST_WHOLE_CLASSES = 10  # an integer target with no more values than this counts as classes
+FEWEST_TARGETS = 20
+
+
+@dataclass(frozen=True)
+class _Target:
+    values: Floats
+    is_class: bool
+
+
+@dataclass
+class _Entry:
+    """A candidate, and what its repeats have shown."""
+
+    label: str
+    method: str
+    options: dict[str, Any]
+    model: Imputer | None = None
+    refusal: str | None = None
+    repeats: list[list[Trial]] = field(default_factory=list)
+    target_scores: list[list[float]] = field(default_factory=list)
+    train_seconds: list[float] = field(default_factory=list)
+    fill_seconds: list[float] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[float]:
+        return [fmean(trial.figures["error"] for trial in trials) for trials in self.repeats]
+
+
+def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) -> _Target:
+    [typed] = type_columns(table.select([name]), {name: declared.get(name, ColumnOptions())})
+    known, kind = typed.values[~np.isnan(typed.values)], typed.column.type
+    distinct = len(np.unique(known))
+    if kind == "text" or len(known) < FEWEST_TARGETS or distinct < 2:
+        raise InvalidInputError(
+            f"The target {quoted(name)} cannot be predicted: that takes numbers or categories, with at least "
+            f"{FEWEST_TARGETS} values that are not all the same. Name another column, or declare its type."
+        )
+    is_class = isinstance(typed.column, CategoryColumn) or (kind == "integer" and distinct <= MOST_WHOLE_CLASSES)
+    return _Target(typed.values, is_class)
+
+
+def _read(model: Imputer, table: Table) -> list[ReadColumn]:
+    read = model.impute(table, FillOptions(allow_absent_columns=True)).read
+    return [column for column in read if column.field.fillable and column.column.name in table.columns]
+
+
+def _scorable(reference: Imputer, table: Table, options: EvaluateOptions) -> dict[str, Floats]:
+    columns = {
+        # A category that an existing model never saw is a known cell too, and one that it will get wrong.
+        read.column.name: np.where(read.gaps, np.nan, np.nan_to_num(read.values, nan=MOST_CATEGORIES))
+        for read in _read(reference, table)
+        if read.field.used and (~read.gaps).sum() >= FEWEST_KNOWN
+    }
+    if len(columns) < (needed := 2 if options.mechanism == "mar" else 1):
+        raise InvalidInputError(
+            f"The mechanism {options.mechanism!r} needs {needed} or more modelled columns with at least {FEWEST_KNOWN} "
+            f"known cells, and there are {len(columns)}. Send more rows, or declare the columns' types."
+        )
+    return columns
+
+
+def _target_scores(
+    truths: list[ReadColumn], results: dict[str, ColumnResult], masks: dict[str, Mask], target: _Target, seed: int
+) -> list[float]:
+    """On the true and on the filled table. The table's own gaps stay in both, so only the hidden cells differ."""
+    original = np.column_stack([read.values for read in truths])
+    filled = original.copy()
+    for index, name in enumerate(read.column.name for read in truths):
+        if name in masks:
+            filled[masks[name], index] = results[name].fill[masks[name][results[name].read.gaps]]
+    levels = [len(read.column.labels) if isinstance(read.column, CategoryColumn) else 0 for read in truths]
+    return [target_score(values, levels, target.values, target.is_class, seed) for values in (original, filled)]
+
+
+def _clearly_behind(errors: list[float], best: list[float]) -> bool | None:
+    if len(errors) < 2:
+        return None
+    lags = np.subtract(errors, best)
+    return bool(lags.mean() > stats.t.ppf(0.975, len(lags) - 1) * stats.sem(lags))
+
+
+def _rank(entries: list[_Entry], names: list[str], target: _Target | None) -> list[Ranked]:
+    baseline, ranking = fmean(entries[0].errors), []
+    ordered = sorted(entries, key=lambda entry: fmean(entry.errors))
+    for rank, entry in enumerate(ordered, 1):
+        trials, downstream = [trial for trials in entry.repeats for trial in trials], None
+        by_column = ([trial for trial in trials if trial.name == name] for name in names)
+        if target:
+            original, imputed = np.mean(entry.target_scores, 0)
+            metric = "accuracy" if target.is_class else "r2"
+            downstream = Downstream(metric=metric, original=original, imputed=imputed, delta=original - imputed)
+        ranking.append(
+            Ranked(
+                rank=rank,
+                label=entry.label,
+                method=entry.method,
+                options=entry.options,
+                is_model=entry.model is not None,
+                relative_error=fmean(entry.errors) / baseline if baseline else None,
+                error_by_repeat=entry.errors,
+                clearly_behind=_clearly_behind(entry.errors, ordered[0].errors),
+                overall=overall_scores(trials),
+                columns=[column_scores(found) for found in by_column if found],
+                calibration=calibration_bins(*outcomes(trials)),
+                downstream=downstream,
+                train_seconds=fmean(entry.train_seconds) if entry.train_seconds else None,
+                fill_seconds=fmean(entry.fill_seconds),
+            )
+        )
+    return ranking
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """What all candidates share."""
+
+    table: Table  # without the target
+    reference: Imputer  # settles the columns' types, so that hiding cells cannot change them
+    declared: dict[str, ColumnOptions]
+    target: _Target | None
+    level: float
+    device: torch.device | str
+
+    def attempt(self, entry: _Entry, masks: dict[str, Mask], seed: int, report: Callable[[float], None]) -> None:
+        holed, began, model = self.table.hide(masks), time.perf_counter(), entry.model
+        if model is None:
+            model = fit(
+                holed,
+                entry.method,
+                options=entry.options,
+                columns=self.declared,
+                like=self.reference,
+                seed=seed,
+                device=self.device,
+                report=report,
+            )
+            entry.train_seconds.append(time.perf_counter() - began)
+        began = time.perf_counter()
+        filled = model.impute(holed, FillOptions(level=self.level, allow_absent_columns=True))
+        entry.fill_seconds.append(time.perf_counter() - began)
+        results, truths = {column.name: column for column in filled.columns}, _read(model, self.table)
+        values = {read.column.name: read.values for read in truths}
+        entry.repeats.append([score_column(results[name], values[name], mask) for name, mask in masks.items()])
+        if self.target:
+            entry.target_scores.append(_target_scores(truths, results, masks, self.target, seed))
+
+
+def _prepare(
+    table: Table,
+    options: EvaluateOptions,
+    declared: dict[str, ColumnOptions],
+    model: Imputer | None,
+    seed: int,
+    device: torch.device | str,
+) -> _Bench:
+    names = list(table.columns)
+    check_declared_names(names, declared | ({options.target: ColumnOptions()} if options.target is not None else {}))
+    table = table.sample(min(options.rows, MOST_CELLS // len(names)), seed)
+    if model:
+        model.impute(table.take([0]))  # refuses a table whose columns were renamed
+    target = None if options.target is None else _read_target(table, options.target, declared)
+    kept = [name for name in names if name != options.target and (not model or name in model.column_names)]
+    table, declared = table.select(kept), {name: given for name, given in declared.items() if name in kept}
+    reference = model or fit(table, BASELINE, columns=declared, device=device)
+    return _Bench(table, reference, declared, target, options.level, device)
+
+
+def evaluate(
+    table: Table,
+    options: EvaluateOptions | None = None,
+    *,
+    columns: dict[str, ColumnOptions] | None = None,
+    model: Imputer | None = None,
+    model_label: str = "model",
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    report: Callable[[float], None] = lambda _: None,
+) -> dict[str, Any]:
+    """An `Evaluation` as JSON values. `model` is scored as it is, so it must not have learned from these rows."""
+    options = options or EvaluateOptions()
+    bench = _prepare(table, options, columns or {}, model, seed, device)
+    known = _scorable(bench.reference, bench.table, options)
+    candidates = options.candidates(beside_a_model=model is not None)
+    entries = [_Entry(candidate.label, candidate.method, candidate.options) for candidate in candidates]
+    entries += [_Entry(f"{model_label} ({model.method}, as trained)", model.method, {}, model)] if model else []
+    values, random, done = np.column_stack(list(known.values())), np.random.default_rng(seed), 0
+
+    def report_within(share: float) -> None:
+        report((done + share) / (options.repeats * len(entries)))
+
+    for _ in range(options.repeats):
+        hidden, fit_seed = hide(values, options.mechanism, options.share, random), int(random.integers(2**31))
+        masks = {name: mask for name, mask in zip(known, hidden.T, strict=True) if mask.any()}
+        for entry in entries:
+            try:
+                if not entry.refusal:
+                    bench.attempt(entry, masks, fit_seed, report_within)
+            except TooLargeError as error:
+                if entry.method == BASELINE:
+                    raise
+                entry.refusal = str(error)
+            done += 1
+            report_within(0)
+    ranking = _rank([entry for entry in entries if not entry.refusal], list(known), bench.target)
+    scored = {options.target, *(column.name for column in ranking[0].columns)}
+    return Evaluation(
+        mechanism=options.mechanism,
+        rate=options.share,
+        repeats=options.repeats,
+        level=options.level,
+        seed=seed,
+        target=options.target,
+        row_count=bench.table.row_count,
+        dataset_row_count=table.row_count,
+        ranking=ranking,
+        refused=[Refused(label=entry.label, error=entry.refusal) for entry in entries if entry.refusal],
+        unscored_columns=[name for name in table.columns if name not in scored],
+    ).model_dump(mode="json")
