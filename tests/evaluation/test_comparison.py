@@ -84,7 +84,7 @@ def test_self_masking_shows_what_random_masks_hide():
 
 
 def test_a_method_that_refuses_the_table_leaves_the_others_running():
-    rows = [{f"c{column}": f"k{(row + column) % 100}" for column in range(20)} for row in range(300)]
+    rows = [{f"c{column}": f"k{(row + column) % 100}" for column in range(30)} for row in range(300)]
     found = compare(rows, methods=["ua-adv-mlp"], mechanism="columns")
     assert [entry["method"] for entry in found["ranking"]] == ["mean"] and "'auto'" in found["refused"][0]["error"]
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+import torch
 
 from imputo.errors import TooLargeError
+from imputo.methods.ua_adv import MOST_PARAMETERS, parameter_count
+from imputo.numerics.matrix import Matrix, Run
+from imputo.numerics.stacks import DenseStack
 from tests.samples import fill, garden, garden_model, train, warning_codes, with_gaps
 
 ROW = {"height": 30, "width": None, "weight": 3, "fruits": 2, "size": None, "staked": True}
@@ -19,9 +23,10 @@ def test_ua_adv_has_the_papers_layers_and_takes_columns_in_order_of_missingness(
         for row in rows[:gaps]:
             row[name] = None
     mlp, linear = (train(rows, name, options={"cycles": 1}).model.predictor for name in ("ua-adv-mlp", "ua-adv-linear"))
-    assert [shapes(imputer) for imputer in mlp.imputers] == [[(6, 3), (3, 6), (1, 3)]] * 4
-    assert [shapes(imputer) for imputer in linear.imputers] == [[(1, 3)]] * 4
-    assert [shapes(discriminator) for discriminator in mlp.discriminators] == [[(8, 4), (4, 8), (1, 4)]] * 4
+    # Each first layer has one input more than the paper's: the column's own slot, which is always zero.
+    assert shapes(mlp.imputers) == [(4, 6, 4), (4, 3, 6), (4, 1, 3)]
+    assert shapes(linear.imputers) == [(4, 1, 4)]
+    assert shapes(mlp.discriminators) == [(4, 8, 5), (4, 4, 8), (4, 1, 4)]
     assert mlp.order == [1, 2, 3, 0]
 
 
@@ -54,7 +59,27 @@ def test_a_plain_autoencoder_has_no_passes():
     assert result.raw() == [{}] and ("no_raw_output", None) in warning_codes(result)
 
 
-def test_ua_adv_refuses_a_table_too_wide_for_it():
-    rows = [{f"c{column}": f"k{(row + column) % 100}" for column in range(20)} for row in range(300)]
+def test_ua_adv_refuses_a_table_too_wide_for_it_before_any_training():
+    rows = [{f"c{column}": f"k{(row + column) % 100}" for column in range(30)} for row in range(300)]
+    progress = []
     with pytest.raises(TooLargeError, match="Use the method 'auto'"):
-        train(rows, "ua-adv-mlp")
+        train(rows, "ua-adv-mlp", report=progress.append)
+    assert not any(progress)
+
+
+def test_ua_advs_weights_grow_no_faster_than_the_square_of_the_columns():
+    narrow, wide = (parameter_count(Matrix(torch.zeros(2, count), [0] * count)) for count in (100, 200))
+    assert wide < 4 * narrow and wide <= MOST_PARAMETERS
+
+
+def test_stacked_networks_answer_as_each_does_alone():
+    run = Run(torch.Generator().manual_seed(0))
+    stack, inputs = DenseStack.of(3, [4, 5, 2], run), run.normal(3, 7, 4)
+    alone = torch.stack([stack.member(index, torch.float32)(inputs[index]) for index in range(3)])
+    assert torch.allclose(stack.together(inputs), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize(("method", "curve"), [("ua-adv-mlp", "Fit loss"), ("mcd-vae", "Autoencoder loss")])
+def test_the_training_curve_falls(method, curve):
+    points = garden_model(method).model.evidence.curves[curve]
+    assert 3 <= len(points) <= 100 and points[-1] < 0.8 * points[0]

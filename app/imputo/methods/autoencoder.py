@@ -18,6 +18,8 @@ from imputo.numerics.networks import Dense, descend, dropout, hide_at_random, lo
 from imputo.stored import stored
 
 BATCHES_IN_SMALLEST_EPOCH = 4
+CURVE_POINTS = 50
+OUTPUTS_AT_ONCE = 4_000_000
 
 
 class AutoencoderOptions(Options):
@@ -61,14 +63,20 @@ class Autoencoder:
     # For each hidden layer [passes, 1, units]. All rows share them, so a row's fill ignores its batch.
     dropout_masks: list[Tensor]
 
-    def predict(self, values: Tensor) -> list[Estimate]:
+    def _gap_outputs(self, values: Tensor) -> list[Tensor]:
+        """For each column, [gaps, passes, slots]."""
         gaps = values.isnan()
         code = self.compress(_network_inputs(self.encoder.encode(values), gaps, self.encoder.owners))
         mean_code = code[None, :, : self.expand.weights[0].shape[1]]
-        outputs = self.expand(mean_code, self.dropout_masks)
+        blocks = self.expand(mean_code, self.dropout_masks).transpose(0, 1).split(self.encoder.widths, 2)
+        return [block[rows] for block, rows in zip(blocks, gaps.T, strict=True)]
+
+    def predict(self, values: Tensor) -> list[Estimate]:
+        outputs_in_row = self.encoder.width * max(map(len, self.dropout_masks), default=1)
+        pieces = [self._gap_outputs(piece) for piece in values.split(max(1, OUTPUTS_AT_ONCE // outputs_in_row))]
         estimates = []
         for column, count in enumerate(self.encoder.levels):
-            block = outputs[:, gaps[:, column], self.encoder.slots(column)].transpose(0, 1)
+            block = torch.cat([piece[column] for piece in pieces])
             block = block.softmax(2) if count else block
             passes = self.encoder.decode(column, block)
             fill = passes.mean(1, keepdim=True)
@@ -92,6 +100,7 @@ def fit(data: Matrix, options: AutoencoderOptions, run: Run) -> Autoencoder:
     encoded, gaps = encoder.encode(data.values).float().nan_to_num(), data.values.isnan()
     batch = min(options.batch_size, max(32, len(encoded) // BATCHES_IN_SMALLEST_EPOCH))
     steps = min(options.most_steps, options.epochs * math.ceil(len(encoded) / batch))
+    history = encoded.new_zeros(steps)  # read once at the end, so that no step waits for the device
     for step in range(steps):
         rows = run.integers(len(encoded), batch)
         truth, unknown, hidden = encoded[rows], gaps[rows], hide_at_random(batch, columns, run)
@@ -109,8 +118,12 @@ def fit(data: Matrix, options: AutoencoderOptions, run: Run) -> Autoencoder:
             losses = torch.where(is_category, -truth * log_softmax_by_column(outputs, owners, columns), losses)
         # Hidden cells count most: copying a visible cell is not what the network will be asked to do.
         weights = (~unknown * torch.where(hidden, 1.0, 0.1))[:, owners]
-        descend(optimiser, ((losses * weights).sum() + penalty) / batch, options.learning_rate * (1 - step / steps))
+        loss = ((losses * weights).sum() + penalty) / batch
+        descend(optimiser, loss, options.learning_rate * (1 - step / steps))
+        history[step] = loss.detach()
         run.report((step + 1) / steps)
+    for stretch in history.cpu().tensor_split(min(steps, CURVE_POINTS)):
+        run.record("Autoencoder loss", float(stretch.mean()))
     masks: list[Tensor] = []
     if isinstance(options, _Passes):
         masks = [dropout(options.dropout, run, options.passes, 1, units) for units in reversed(options.hidden)]

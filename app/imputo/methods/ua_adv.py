@@ -4,8 +4,10 @@ Hameed and Ali, "Enhancing imputation techniques performance utilizing uncertain
 adversarial learning". Equation numbers are the paper's; docs/methods.md lists what it leaves open.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import ClassVar, Literal
 
 import torch
@@ -14,13 +16,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from imputo.errors import TooLargeError
-from imputo.methods.base import Estimate, Method, Options, with_options
+from imputo.methods.base import Estimate, Fit, Method, Options
 from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.networks import Dense, descend, hide_at_random
+from imputo.numerics.stacks import DenseStack
 from imputo.stored import stored
 
-MOST_PARAMETERS = 100_000_000
+# The paper's layers widen with the table, so its weights grow with the cube of the columns. Capped, with the square.
+WIDEST_LAYER = 64
+MOST_PARAMETERS = 15_000_000
 MOST_ROWS = 50_000
+MOST_CELLS = 2_000_000
 
 
 class UaAdvOptions(Options):
@@ -45,49 +51,52 @@ class _Table:
 
 @stored("ua-adv")
 class UaAdv:
+    """So that all columns' networks have one shape, each reads every slot, with its own column's set to zero.
+
+    A column's own value travels apart, as a block that is padded to the width of the widest column.
+    """
+
     member_names: ClassVar[list[str]] = ["ua-adv"]
     encoder: Encoder
     means: Tensor
     order: list[int]
     cycles: int
     certainty_weighting: bool
-    imputers: list[Dense]
-    discriminators: list[Dense]
+    imputers: DenseStack
+    discriminators: DenseStack
 
     def start(self, values: Tensor, dtype: torch.dtype) -> _Table:
         """Steps 1 and 2. Slots are centred, so that a mean fill and a certainty of zero both read as zero."""
         centred = (self.encoder.encode(values) - self.means).to(dtype)
         return _Table(centred.nan_to_num(), (~centred.isnan()).to(dtype))
 
-    def inputs(self, table: _Table, rows: Tensor, column: int) -> Tensor:
+    def inputs(self, filled: Tensor, certainty: Tensor) -> Tensor:
         """Equations 2 and 5."""
-        inputs = table.filled[rows] * table.certainty[rows] if self.certainty_weighting else table.filled[rows]
-        slots = self.encoder.slots(column)
-        return torch.cat([inputs[:, : slots.start], inputs[:, slots.stop :]], 1)
+        return filled * certainty if self.certainty_weighting else filled
 
-    def as_slots(self, column: int, outputs: Tensor) -> Tensor:
-        if not self.encoder.levels[column]:
-            return outputs
-        return outputs.softmax(1) - self.means[self.encoder.slots(column)].to(outputs.dtype)
-
-    def judge(self, column: int, rows: Tensor, block: Tensor) -> Tensor:
-        """The discriminator's logit for rows that have `block` in the column's place."""
-        slots = self.encoder.slots(column)
-        return self.discriminators[column](torch.cat([rows[:, : slots.start], block, rows[:, slots.stop :]], 1))
+    def _refill(self, table: _Table, rows: Tensor, column: int, imputer: Dense, discriminator: Dense) -> None:
+        """Fill the column's gaps, and score them by equation 4."""
+        slots, others, width = self.encoder.slots(column), table.filled[rows], self.encoder.widths[column]
+        others[:, slots] = 0
+        outputs = imputer(self.inputs(others, table.certainty[rows]))
+        block = outputs[:, :width].clamp(-1e4, 1e4)
+        if self.encoder.levels[column]:
+            block = block.softmax(1) - self.means[slots].to(block.dtype)
+        padded = functional.pad(block, (0, outputs.shape[1] - width))
+        table.filled[rows, slots] = block
+        table.certainty[rows, slots] = discriminator(torch.cat([others, padded], 1)).sigmoid()
 
     @torch.no_grad()
-    def refill(self, table: _Table, rows: Tensor, column: int) -> None:
-        """Fill the column's gaps, and score them by equation 4."""
-        slots = self.encoder.slots(column)
-        block = self.as_slots(column, self.imputers[column](self.inputs(table, rows, column))).clamp(-1e4, 1e4)
-        table.filled[rows, slots] = block
-        table.certainty[rows, slots] = self.judge(column, table.filled[rows], block).sigmoid()
+    def refill(self, table: _Table, gaps: list[Tensor], cycles: int) -> None:
+        """One column after another, so that each reads the newest fills of the rest."""
+        stacks, dtype = (self.imputers, self.discriminators), table.filled.dtype
+        networks = {j: [stack.member(j, dtype) for stack in stacks] for j in self.order if len(gaps[j])}
+        for column in list(networks) * cycles:
+            self._refill(table, gaps[column], column, *networks[column])
 
     def predict(self, values: Tensor) -> list[Estimate]:
-        table = self.start(values, torch.float64)
-        gaps = [column.nonzero()[:, 0] for column in values.isnan().T]
-        for column in [column for column in self.order if len(gaps[column])] * self.cycles:
-            self.refill(table, gaps[column], column)
+        table, gaps = self.start(values, torch.float64), _rows_by_column(values.isnan())
+        self.refill(table, gaps, self.cycles)
         estimates = []
         for column, rows in enumerate(gaps):
             slots = self.encoder.slots(column)
@@ -97,102 +106,163 @@ class UaAdv:
         return estimates
 
 
-class _ColumnTrainer:
-    def __init__(self, model: UaAdv, column: int, truth: Tensor, gaps: Tensor, options: UaAdvOptions, run: Run) -> None:
-        self.model, self.column, self.options, self.run = model, column, options, run
-        self.truth = truth[:, model.encoder.slots(column)]
-        self.known = (~self.truth[:, 0].isnan()).nonzero()[:, 0]
-        self.gaps = gaps[:, column].nonzero()[:, 0]
-        self.imputer, self.discriminator = model.imputers[column], model.discriminators[column]
-        optimiser = partial(torch.optim.Adam, fused=True) if options.optimizer == "adam" else torch.optim.RMSprop
-        self.imputer_optimiser = optimiser(self.imputer.parameters)
-        self.discriminator_optimiser = optimiser(self.discriminator.parameters)
+def _rows_by_column(marked: Tensor) -> list[Tensor]:
+    return list(marked.T.nonzero()[:, 1].split(marked.sum(0).tolist()))
 
-    def _batches(self, rows: Tensor, steps: int) -> Tensor:
-        return rows[self.run.integers(len(rows), steps, self.options.batch_size)]
+
+class _Batches:
+    """Draws each column a batch from its own marked rows, or from all rows where it has none."""
+
+    def __init__(self, marked: Tensor, size: int, run: Run) -> None:
+        marked = marked | ~marked.any(0)
+        self.rows, self.counts, self.size, self.run = marked.T.nonzero()[:, 1], marked.sum(0)[:, None], size, run
+        self.starts = self.counts.cumsum(0) - self.counts
+
+    def draw(self) -> Tensor:
+        return self.rows[self.starts + self.run.integers(2**31, len(self.counts), self.size) % self.counts]
+
+
+class _Trainer:
+    """Steps all columns' networks at once. Tensors are [columns, rows, slots], and no step waits for the device."""
+
+    def __init__(self, model: UaAdv, values: Tensor, gapped: Tensor, options: UaAdvOptions, run: Run) -> None:
+        self.model, self.options, self.run = model, options, run
+        self.table = model.start(gapped, torch.float32)
+        self.truth = model.start(values, torch.float32).filled
+        self.known = _Batches(~values.isnan(), options.batch_size, run)
+        self.gaps = _Batches(gapped.isnan(), options.batch_size, run)
+        encoder = model.encoder
+        widths = torch.tensor(encoder.widths, device=run.device)[:, None, None]
+        places = torch.arange(max(encoder.widths), device=run.device)
+        self.in_block = places < widths
+        self.own_slots = (widths.cumsum(0) - widths + places) * self.in_block
+        self.other_slots = (encoder.owners != torch.arange(len(widths), device=run.device)[:, None, None]).float()
+        self.is_category = torch.tensor(encoder.levels, device=run.device)[:, None, None] > 0
+        self.means = model.means.float()[self.own_slots] * self.in_block
+        adam, rmsprop = partial(torch.optim.Adam, fused=True), partial(torch.optim.RMSprop, foreach=True)
+        self.imputer_optimiser, self.discriminator_optimiser = (
+            (adam if options.optimizer == "adam" else rmsprop)(stack.parameters)
+            for stack in (model.imputers, model.discriminators)
+        )
+
+    def _others(self, slots: Tensor, rows: Tensor) -> Tensor:
+        return functional.embedding(rows, slots).mul_(self.other_slots)
+
+    def _real(self, rows: Tensor) -> Tensor:
+        return self.truth[rows[..., None], self.own_slots] * self.in_block
 
     def _fake(self, real: Tensor) -> Tensor:
-        if self.model.encoder.levels[self.column]:
-            return real.roll(1, 0)  # another row's category: the batch is in random order
-        return real + self.options.noise * self.run.normal(*real.shape)
+        noise = self.options.noise * self.run.normal(*real.shape[:2], 1) * self.in_block
+        # A fake category is another row's: the batch is in random order.
+        return torch.where(self.is_category, real.roll(1, 1), real + noise)
 
-    def train_discriminator(self, table: _Table, rate: float) -> None:
-        self.discriminator.trainable(True)
-        for rows in self._batches(self.known, self.options.discriminator_steps):
-            real = self.truth[rows]
-            logits = self.model.judge(self.column, table.filled[rows].repeat(2, 1), torch.cat([real, self._fake(real)]))
-            of_real, of_fake = logits.chunk(2)
-            loss = (functional.softplus(-of_real) + functional.softplus(of_fake)).mean()  # equation 1
-            descend(self.discriminator_optimiser, loss, rate)
-        self.discriminator.trainable(False)
+    def _judge(self, others: Tensor, blocks: Tensor) -> Tensor:
+        return self.model.discriminators.together(torch.cat([others, blocks], 2))[..., 0]
+
+    def _log_chances(self, outputs: Tensor) -> Tensor:
+        return outputs.masked_fill(~self.in_block, -1e4).log_softmax(2)
 
     def _fit_loss(self, outputs: Tensor, real: Tensor) -> Tensor:
         """Equations 6 and 7."""
-        if self.model.encoder.levels[self.column]:
-            return functional.cross_entropy(outputs, real.argmax(1))
-        return functional.smooth_l1_loss(outputs, real)
+        losses = functional.smooth_l1_loss(outputs[..., 0], real[..., 0], reduction="none")
+        if any(self.model.encoder.levels):
+            entropies = -((real + self.means) * self._log_chances(outputs)).sum(2)
+            losses = torch.where(self.is_category[..., 0], entropies, losses)
+        return losses.mean(1)
 
-    def train_imputer(self, table: _Table, rate: float) -> None:
-        self.imputer.trainable(True)
-        steps = self.options.imputer_steps
-        for real, gapped in zip(self._batches(self.known, steps), self._batches(self.gaps, steps), strict=True):
-            fitted, imputed = self.imputer(self.model.inputs(table, torch.cat([real, gapped]), self.column)).chunk(2)
-            verdict = self.model.judge(self.column, table.filled[gapped], self.model.as_slots(self.column, imputed))
-            adversarial = functional.softplus(-verdict).mean()  # equation 3
-            loss = self._fit_loss(fitted, self.truth[real]) + self.options.adversarial_weight * adversarial
-            descend(self.imputer_optimiser, loss, rate)
-        self.imputer.trainable(False)
+    def _as_blocks(self, outputs: Tensor) -> Tensor:
+        if not any(self.model.encoder.levels):
+            return outputs
+        return torch.where(self.is_category, self._log_chances(outputs).exp() - self.means, outputs) * self.in_block
+
+    def train_discriminators(self, rate: float) -> Tensor:
+        """The mean loss of the steps and the columns."""
+        self.model.discriminators.trainable(True)
+        losses = []
+        for _ in range(self.options.discriminator_steps):
+            rows = self.known.draw()
+            real, others = self._real(rows), self._others(self.table.filled, rows.repeat(1, 2))
+            of_real, of_fake = self._judge(others, torch.cat([real, self._fake(real)], 1)).chunk(2, 1)
+            loss = (functional.softplus(-of_real) + functional.softplus(of_fake)).mean(1)  # equation 1
+            descend(self.discriminator_optimiser, loss.sum(), rate)
+            losses.append(loss.detach())
+        self.model.discriminators.trainable(False)
+        return torch.stack(losses).mean()
+
+    def train_imputers(self, rate: float) -> Tensor:
+        """The mean fit loss and the mean adversarial loss."""
+        self.model.imputers.trainable(True)
+        inputs, losses = self.model.inputs(self.table.filled, self.table.certainty), []
+        for _ in range(self.options.imputer_steps):
+            real, gapped = self.known.draw(), self.gaps.draw()
+            outputs = self.model.imputers.together(self._others(inputs, torch.cat([real, gapped], 1)))
+            fitted, imputed = outputs.chunk(2, 1)
+            verdict = self._judge(self._others(self.table.filled, gapped), self._as_blocks(imputed))
+            adversarial = functional.softplus(-verdict).mean(1)  # equation 3
+            fitting = self._fit_loss(fitted, self._real(real))
+            descend(self.imputer_optimiser, (fitting + self.options.adversarial_weight * adversarial).sum(), rate)
+            losses.append(torch.stack([fitting.detach(), adversarial.detach()]))
+        self.model.imputers.trainable(False)
+        return torch.stack(losses).mean((0, 2))
 
 
-def parameter_count(data: Matrix) -> int:
-    """Roughly, for the MLP variant."""
-    return 8 * len(data.levels) * Encoder.fit(data).width ** 2
+def _layers(encoder: Encoder, linear: bool) -> tuple[list[int], list[int]]:
+    """The sizes of an imputer and of a discriminator."""
+    width, block = encoder.width, max(encoder.widths)
+    inner, judging = min(width - 1, WIDEST_LAYER), min(width, WIDEST_LAYER)
+    return [width, block] if linear else [width, 2 * inner, inner, block], [width + block, 2 * judging, judging, 1]
+
+
+def parameter_count(data: Matrix, linear: bool = False) -> int:
+    layers = (layer for sizes in _layers(Encoder.fit(data), linear) for layer in pairwise(sizes))
+    return len(data.levels) * sum((into + 1) * out for into, out in layers)
 
 
 def _untrained(data: Matrix, options: UaAdvOptions, run: Run, linear: bool) -> UaAdv:
     encoder = Encoder.fit(data)
-    width = encoder.width
-    if parameter_count(data) > MOST_PARAMETERS:
-        raise TooLargeError(
-            f"UA-Adv would need over {MOST_PARAMETERS:,} parameters for {len(data.levels)} columns that hold {width} "
-            "numbers and categories. Use the method 'auto', or declare some columns as text."
-        )
-    imputers = []
-    for outputs in encoder.widths:
-        others = width - outputs
-        imputers.append(Dense.create([others, outputs] if linear else [others, 2 * others, others, outputs], run))
-    discriminators = [Dense.create([width, 2 * width, width, 1], run) for _ in data.levels]
+    imputers, discriminators = (DenseStack.of(len(data.levels), sizes, run) for sizes in _layers(encoder, linear))
     means = encoder.encode(data.values).nanmean(0).nan_to_num()
     order = data.values.isnan().sum(0).argsort(stable=True).tolist()
     return UaAdv(encoder, means, order, options.cycles, options.certainty_weighting, imputers, discriminators)
 
 
-def fit(data: Matrix, options: UaAdvOptions, run: Run, *, linear: bool) -> UaAdv:
+def fit_by_cycle(data: Matrix, options: UaAdvOptions, run: Run, *, linear: bool) -> Iterator[UaAdv]:
+    """The one model, as it stands after each cycle."""
+    data = data.sample(min(MOST_ROWS, MOST_CELLS // Encoder.fit(data).width), run)
     model = _untrained(data, options, run, linear)
-    rows = data.sample(MOST_ROWS, run).values
     # Copies with cells hidden on purpose give complete columns an adversarial batch, and show the imputers
-    # uncertain inputs. The last row hides everything, so that no column is without a gap.
-    values = rows.repeat(2 if len(rows) > 2000 else 4, 1)
+    # uncertain inputs.
+    values = data.values.repeat(2 if len(data.values) > 2000 else 4, 1)
     hidden = hide_at_random(len(values), len(data.levels), run)
-    hidden[: len(rows)], hidden[-1] = False, True
+    hidden[: len(data.values)] = False
     gapped = values.masked_fill(hidden, torch.nan)
-    table, truth = model.start(gapped, torch.float32), (model.encoder.encode(values) - model.means).float()
-    trainers = [_ColumnTrainer(model, column, truth, gapped.isnan(), options, run) for column in model.order]
-    trainers = [trainer for trainer in trainers if len(trainer.known)]
+    trainer, gaps = _Trainer(model, values, gapped, options, run), _rows_by_column(gapped.isnan())
     for cycle in range(options.cycles):
         rate = options.learning_rate * (1 - cycle / options.cycles)
-        for position, trainer in enumerate(trainers, 1):
-            trainer.train_discriminator(table, rate)
-            trainer.train_imputer(table, rate)
-            model.refill(table, trainer.gaps, trainer.column)
-            run.report((cycle + position / len(trainers)) / options.cycles)
+        losses = torch.cat([trainer.train_discriminators(rate)[None], trainer.train_imputers(rate)])
+        model.refill(trainer.table, gaps, cycles=1)
+        for curve, loss in zip(("Discriminator loss", "Fit loss", "Adversarial loss"), losses.tolist(), strict=True):
+            run.record(curve, loss)
+        run.report((cycle + 1) / options.cycles)
+        yield model
+
+
+def fit(data: Matrix, options: UaAdvOptions, run: Run, *, linear: bool) -> UaAdv:
+    *_, model = fit_by_cycle(data, options, run, linear=linear)
     return model
 
 
+def _prepare(data: Matrix, options: UaAdvOptions, *, linear: bool) -> Fit:
+    if (count := parameter_count(data, linear)) > MOST_PARAMETERS:
+        raise TooLargeError(
+            f"UA-Adv would need {count:,} parameters for these {len(data.levels)} columns and their categories, and "
+            f"the limit is {MOST_PARAMETERS:,}. Use the method 'auto', or declare some columns as text."
+        )
+    return lambda part, run: fit(part, options, run, linear=linear)
+
+
 def _method(name: str, summary: str, linear: bool) -> Method:
-    return Method(
-        name, summary, UaAdvOptions, with_options(partial(fit, linear=linear)), raw_output="discriminator_score"
-    )
+    return Method(name, summary, UaAdvOptions, partial(_prepare, linear=linear), raw_output="discriminator_score")
 
 
 UA_ADV_LINEAR = _method("ua-adv-linear", "Uncertainty-aware adversarial imputer, with linear imputers.", linear=True)

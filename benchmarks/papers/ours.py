@@ -1,0 +1,78 @@
+"""Imputo's methods on the papers' cases. Options follow a method's name, as in ua-adv-mlp,lambda=2."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.papers.cases import Case, Outcome, mae_and_rmse
+from benchmarks.papers.runner import main
+from imputo.imputer import fit
+from imputo.methods import find_method, ua_adv
+from imputo.methods.base import Method, Options, Predictor
+from imputo.numerics.matrix import Matrix, Run
+from imputo.tables.column_types import ColumnOptions
+from imputo.tables.json_rows import table_from_rows
+
+
+def _training(case: Case) -> tuple[Matrix, Run]:
+    values = torch.from_numpy(case.holed[~case.is_test])
+    return Matrix(values, [0] * values.shape[1]), Run(torch.Generator().manual_seed(case.seed))
+
+
+def _filled(predictor: Predictor, case: Case) -> np.ndarray:
+    filled = case.holed
+    for column, estimate in enumerate(predictor.predict(torch.from_numpy(case.holed))):
+        filled[case.hidden[:, column], column] = estimate.members[:, 0, 0].numpy()
+    return filled
+
+
+def uncalibrated(method: Method, options: Options, case: Case) -> Outcome:
+    """The papers score fills alone, so the extra fits that calibrate certainty are left out."""
+    data, run = _training(case)
+    return Outcome(_filled(method.prepare(data, options)(data, run), case))
+
+
+def cycle_by_cycle(method: Method, options: Options, case: Case) -> Outcome:
+    (data, run), by_cycle, seconds = _training(case), [], []
+    for model in ua_adv.fit_by_cycle(data, options, run, linear=method is ua_adv.UA_ADV_LINEAR):
+        began = time.process_time()
+        filled = _filled(model, case)
+        by_cycle.append(mae_and_rmse(case.errors(filled)))
+        seconds.append(time.process_time() - began)
+    return Outcome(filled, by_cycle, sum(seconds[:-1]))
+
+
+def as_served(method: Method, options: Options, case: Case) -> Outcome:
+    """`auto` needs its held-out fits, since they choose the weights of its members."""
+    filled = case.holed
+    table = table_from_rows(
+        [{str(j): None if np.isnan(x) else x for j, x in enumerate(row)} for row in filled.tolist()]
+    )
+    model = fit(
+        table.take(np.flatnonzero(~case.is_test)),
+        method.name,
+        options=options.model_dump(),
+        columns={name: ColumnOptions(type="number") for name in table.columns},
+        seed=case.seed,
+    )
+    for column in model.impute(table).columns:
+        filled[column.read.gaps, int(column.name)] = column.fill
+    return Outcome(filled)
+
+
+def method_with_options(text: str) -> Callable[[Case], Outcome]:
+    name, *settings = text.split(",")
+    method = find_method(name)
+    options = method.options.model_validate(dict(setting.split("=") for setting in settings))
+    way = as_served if name == "auto" else cycle_by_cycle if name.startswith("ua-adv") else uncalibrated
+    return partial(way, method, options)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # as a job does
+    torch.optim.Adam([torch.zeros(1)])  # the first optimiser imports much, which is no part of a case's time
+    main(__doc__, method_with_options)
