@@ -12,5 +12,5 @@ torch.set_num_threads(1)
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("store"), max_body_mb=1) as running:
+    with serving(tmp_path_factory.mktemp("store"), max_body_mb=1, max_queued_jobs=5, dead_after_seconds=10) as running:
         yield running

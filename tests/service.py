@@ -6,17 +6,19 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 
 from imputo.example import example_rows
 
 WAIT = {"Prefer": "wait=120"}
 ENDLESS = {"method": "ae", "options": {"epochs": 10_000, "most_steps": 1_000_000}}
+IMPUTO = (sys.executable, "-m", "imputo")
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -24,30 +26,65 @@ def until(condition, seconds=90):
     return found
 
 
-def start(store, *arguments, **settings):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("IMPUTO_")}
-    environment |= {f"IMPUTO_{name.upper()}": str(value) for name, value in {"store": store, **settings}.items()}
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def environment(**settings):
+    """Names in capitals are variables as they stand, and the others are Imputo's settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("IMPUTO_", "AWS_"))}
+    return kept | {name if name.isupper() else f"IMPUTO_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def start(store, *arguments, program=IMPUTO, **settings):
     with (store / "log").open("a") as log:
-        return subprocess.Popen([sys.executable, "-m", "imputo", *arguments], env=environment, stdout=log, stderr=log)
+        return subprocess.Popen(
+            [*program, *arguments], env=environment(store=store, **settings), stdout=log, stderr=log
+        )
+
+
+def descendants(process):
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def job_process(process):
+    """The child of the template process, under a worker."""
+    [template] = [
+        child for child in psutil.Process(process.pid).children() if "imputo.jobs.template" in child.cmdline()
+    ]
+    [child] = until(template.children)
+    return child
 
 
 class Server(httpx.Client):
     def __init__(self, store, *arguments, **settings):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=150, trust_env=False)
         self.store, self.process = store, start(store, "serve", "--port", str(port), *arguments, **settings)
 
     def is_up(self):
-        assert self.process.poll() is None, (self.store / "log").read_text()
+        assert self.process.poll() is None, self.log()
         try:
             return self.get("/health").is_success
         except httpx.TransportError:
             return False
 
+    def log(self):
+        return (self.store / "log").read_text()
+
+    def files(self, folder):
+        return sorted((self.store / folder).glob("*"))
+
     def stop(self, how=signal.SIGINT):
         self.process.send_signal(how)
-        return self.process.wait(30)
+        return self.process.wait(60)
 
     def dataset(self, rows=None, **params):
         return (
@@ -57,13 +94,18 @@ class Server(httpx.Client):
         )
 
     def job(self, headers=None, **body):
-        body = {"method": "mean", "dataset": body.get("dataset") or self.dataset()} | body
-        return self.post("/jobs", json=body, headers=headers).raise_for_status().json()
+        defaults = {"dataset": body.get("dataset") or self.dataset()} | ({} if "kind" in body else {"method": "mean"})
+        answer = self.post("/jobs", json=defaults | body, headers=headers)
+        assert answer.status_code == 202, answer.text
+        return answer.json()
 
-    def model(self, **body):
+    def finished(self, **body):
         job = self.job(WAIT, **body)
         assert job["status"] == "succeeded", job
-        return job["model"]
+        return job
+
+    def model(self, **body):
+        return self.finished(**body)["model"]
 
     def look(self, job, headers=None):
         return self.get(f"/jobs/{job['id']}", headers=headers).json()

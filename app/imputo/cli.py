@@ -6,14 +6,15 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 
-from imputo.errors import SetupError
+from imputo.errors import ImputoError, SetupError
 from imputo.example import example_rows
+from imputo.logs import start_logging
 from imputo.settings import Settings
 
 app = typer.Typer(
@@ -38,9 +39,18 @@ def _settings(**overrides: Any) -> Iterator[Settings]:
                 "; ".join(f"IMPUTO_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
             ) from None
         yield settings
-    except (SetupError, OSError) as error:
+    except (ImputoError, OSError) as error:
         typer.echo(f"imputo: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _until_signalled(settings: Settings) -> Iterator[None]:
+    start_logging(settings.log_level)
+    for kind in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(kind, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
 
 
 @app.command()
@@ -49,38 +59,35 @@ def serve(
         str | None, typer.Option(help="Default 127.0.0.1. Any other than loopback requires an API key.")
     ] = None,
     port: Annotated[int | None, typer.Option(help="Default 8000.")] = None,
-    worker: Annotated[bool, typer.Option(help="Also run training jobs.")] = True,
+    processes: Annotated[int | None, typer.Option(help="How many API processes. Default 1.")] = None,
+    worker: Annotated[bool, typer.Option(help="Also run jobs.")] = True,
 ) -> None:
     """Start the API, and a worker beside it."""
-    from imputo.api.server import run_server
+    from imputo.api.running import run_server
 
-    with _settings(host=host, port=port) as settings:
+    with _settings(host=host, port=port, processes=processes) as settings, _until_signalled(settings):
         run_server(settings, worker)
 
 
 @app.command()
 def worker() -> None:
-    """Run training jobs for an API that was started with --no-worker."""
-    from imputo.jobs.worker import Worker
-    from imputo.numerics.devices import select_device
-    from imputo.registry.store import Store
+    """Run jobs. Any number of workers may share a store."""
+    from imputo.jobs.child import Child
 
-    stop = threading.Event()
-    for kind in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(kind, lambda *_: stop.set())
-    with _settings() as settings, Worker(Store(settings.store), str(select_device(settings.device))):
-        stop.wait()
+    with _settings() as settings, _until_signalled(settings), Child(settings.device) as child:
+        from imputo.jobs.worker import Worker
+
+        with Worker(settings, child):
+            threading.Event().wait()
 
 
 @app.command()
 def key() -> None:
     """Show the API key that is required on an address other than loopback."""
-    from imputo.registry.store import Store
+    from imputo.registry.keys import full_keys
 
     with _settings() as settings:
-        if not settings.keys and not settings.store.is_dir():
-            raise SetupError(f"There is no store at {settings.store}. Set IMPUTO_STORE as the server has it.")
-        typer.echo("\n".join(settings.keys or [Store(settings.store).api_key()]))
+        typer.echo("\n".join(full_keys(settings)))
 
 
 @app.command()

@@ -11,22 +11,27 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="IMPUTO_", env_ignore_empty=True)
 
     store: Path = Path("models_store")
+    database_url: SecretStr | None = None
+    storage_url: str | None = Field(None, pattern=r"^s3://[^/@?]+(/[^?]*)?$")
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    processes: int = Field(1, ge=1)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda|cuda:\d+)$")
     api_keys: SecretStr = SecretStr("")
-    max_body_mb: float = Field(200, gt=0)
+    impute_keys: SecretStr = SecretStr("")
+    metrics_keys: SecretStr = SecretStr("")
+    max_body_mb: float = Field(4096, gt=0)
+    max_requests: int = Field(128, ge=1)
+    max_queued_jobs: int = Field(100, ge=1)
     cache_mb: float = Field(1024, ge=0)
-    database_url: str | None = None
-    storage_url: str | None = None
+    job_timeout_seconds: float = Field(24 * 3600, gt=0)
+    job_memory_mb: float | None = Field(None, gt=0)
+    dead_after_seconds: float = Field(30, ge=1)
+    log_level: str = Field("info", pattern=r"^(info|warning|error)$")
 
-    @field_validator("database_url", "storage_url")
+    @field_validator("database_url")
     @classmethod
-    def _refuse_remote_stores(cls, value: str | None) -> None:
-        """Ignoring them would keep the user's data somewhere else than they think."""
-        if value:
-            raise ValueError("this version keeps everything in the IMPUTO_STORE folder, so unset it")
-
-    @property
-    def keys(self) -> list[str]:
-        return [key for key in re.split(r"[,\s]+", self.api_keys.get_secret_value()) if key]
+    def _only_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.match(r"postgres(ql)?(\+psycopg)?://", url.get_secret_value()):
+            raise ValueError("give postgresql://USER:PASSWORD@HOST/DATABASE, or unset it for SQLite in IMPUTO_STORE")
+        return url

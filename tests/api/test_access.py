@@ -1,16 +1,35 @@
+import asyncio
+import socket
 import stat
 
+import httpx
 import pytest
-from starlette.testclient import TestClient
+from typer.testing import CliRunner
 
+from imputo import cli
 from imputo.api.server import create_app
 from imputo.settings import Settings
 from tests.service import refusal, start
 
+ROWS = {"rows": [{"a": 1}]}
 
-def client_of(tmp_path, **settings):
+
+def service_with(store, **settings):
     """In this process, so that no test listens on an outside address."""
-    return TestClient(create_app(Settings(store=tmp_path, **settings), with_worker=False), "http://imputo.test")
+    transport = httpx.ASGITransport(create_app(Settings(store=store, **settings)))
+
+    def call(method, path, key=None, headers=None, **request):
+        headers = (headers or {}) | ({} if key is None else {"Authorization": f"Bearer {key}"})
+        client = httpx.AsyncClient(transport=transport, base_url="http://imputo.test")
+        return asyncio.run(client.request(method, path, headers=headers, **request))
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def call(tmp_path_factory):
+    keys = {"api_keys": "first, second", "impute_keys": "filler", "metrics_keys": "scraper"}
+    return service_with(tmp_path_factory.mktemp("keyed"), **keys)
 
 
 @pytest.mark.parametrize(
@@ -25,24 +44,60 @@ def test_the_services_own_pages_may_call_it(server):
     assert server.get("/models", headers={"Host": "[::1]:8000", "Origin": "http://[::1]:8000"}).is_success
 
 
-def test_an_outside_address_makes_a_key_and_keeps_it(tmp_path):
-    client = client_of(tmp_path, host="0.0.0.0")
-    assert "imputo key" in refusal(client.get("/models"), 401)
-    assert all(client.get(path).is_success for path in ("/health", "/docs", "/openapi.json"))
-    assert start(tmp_path, "key").wait() == 0
-    key = (tmp_path / "log").read_text().strip()
-    assert client_of(tmp_path, host="0.0.0.0").get("/models", headers={"Authorization": f"Bearer {key}"}).is_success
+@pytest.mark.parametrize("settings", [{"host": "0.0.0.0"}, {"impute_keys": "filler"}])
+def test_an_outside_address_or_a_limited_key_makes_a_full_key_and_keeps_it(tmp_path, settings):
+    call = service_with(tmp_path, **settings)
+    assert "imputo key" in refusal(call("GET", "/models"), 401)
+    assert all(call("GET", path).is_success for path in ("/health", "/health/live", "/docs", "/openapi.json"))
+    key = CliRunner().invoke(cli.app, ["key"], env={"IMPUTO_STORE": str(tmp_path)}).stdout.strip()
+    assert service_with(tmp_path, **settings)("GET", "/models", key).is_success
     assert {stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("api_key", "registry.db")} == {0o600}
 
 
-def test_configured_keys_apply_on_loopback_too(tmp_path):
-    client = client_of(tmp_path, api_keys="first, second")
+def test_configured_keys_apply_on_loopback_too(call):
+    assert [call("GET", "/jobs", key).status_code for key in ("second", "sec", "")] == [200, 401, 401]
+    assert call("GET", "/").status_code == call("GET", "/metrics").status_code == 401
+
+
+def test_a_limited_key_opens_only_its_own_route(call):
+    assert "no model" in refusal(call("POST", "/impute", "filler", json={"model": "a", **ROWS}), 404)
+    assert call("GET", "/metrics", "scraper").is_success
+    for method, path in (("GET", "/"), ("GET", "/models"), ("POST", "/datasets"), ("DELETE", "/models/a")):
+        assert "limited to /impute" in refusal(call(method, path, "filler"), 403)
+    assert "limited to /metrics" in refusal(call("POST", "/impute", "scraper"), 403)
+
+
+def test_a_browser_is_asked_for_the_key_as_a_password_which_no_other_site_can_write_with(call):
+    assert call("GET", "/", headers={"Accept": "text/html"}).headers["www-authenticate"].startswith("Basic")
+    assert call("GET", "/models", auth=("anyone", "first")).is_success
     statuses = [
-        client.get("/jobs", headers={"Authorization": f"Bearer {key}"}).status_code for key in ("second", "sec", "")
+        call("POST", "/datasets", headers=headers, auth=("", "first"), json=ROWS).status_code
+        for headers in ({"Origin": "http://evil.test"}, {}, {"Origin": "https://imputo.test"})
     ]
-    assert statuses == [200, 401, 401]
+    assert statuses == [401, 401, 201]
 
 
-def test_a_gpu_that_is_not_there_stops_the_start(tmp_path):
-    assert start(tmp_path, "serve", device="cuda:99").wait() == 1
+def test_no_request_makes_the_service_read_a_path_or_a_url(server, tmp_path):
+    (tmp_path / "private.csv").write_text("private,cells\n1,2\n")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/t.csv"
+        for place in (str(tmp_path / "private.csv"), (tmp_path / "private.csv").as_uri(), url):
+            answers = [
+                server.post("/datasets", content=place),
+                server.post("/datasets", json={"rows": place}),
+                server.post("/datasets", params={"file": place}),
+                server.post("/datasets", files={"file": (None, place)}),
+                server.post("/jobs", json={"dataset": place}),
+                server.post("/impute", json={"model": place, **ROWS}),
+            ]
+            assert all(answer.is_client_error and "cells" not in answer.text for answer in answers)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [("serve", "--port", "0"), ("worker",)])
+def test_a_gpu_that_is_not_there_stops_the_start(tmp_path, command):
+    assert start(tmp_path, *command, device="cuda:99").wait() == 1
     assert "IMPUTO_DEVICE is 'cuda:99'" in (tmp_path / "log").read_text()

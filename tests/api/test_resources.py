@@ -59,7 +59,7 @@ def test_every_way_to_send_a_table_gives_the_same_dataset(server):
 def test_a_bad_upload_is_refused_and_leaves_nothing(server, request_, status, cause):
     before = server.get("/datasets").json()["total"]
     assert cause in refusal(server.post("/datasets", **request_), status)
-    assert server.get("/datasets").json()["total"] == before == len(list((server.store / "datasets").iterdir()))
+    assert server.get("/datasets").json()["total"] == before == len(server.files("datasets"))
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_names_versions_and_aliases(server):
         server.delete("/models/clinic/aliases/live").status_code == server.delete("/models/clinic:2").status_code == 204
     )
     refusal(server.post("/impute", json={"model": second, "rows": []}), 404)
-    assert not list((server.store / "models").glob(f"{second}*"))
+    assert len(server.files("models")) == server.get("/models").json()["total"]
     assert server.get(f"/models/{server.model(name='clinic')}").json()["version"] == 3
 
 

@@ -4,18 +4,23 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
+from pydantic import Field
+from sqlalchemy import func, select
 
 from imputo.api.common import NO_QUERY, Output, Page, Paging, Served
 from imputo.methods import DEFAULT_METHOD, METHODS
+from imputo.registry.records import Process
 
 router = APIRouter(tags=["service"])
 VERSION = version("imputo")
+_WORKERS = select(func.count()).where(Process.role == "worker")
 
 
 class HealthOut(Output):
     status: str
     device: str
     version: str
+    workers: int = Field(description="Without one, jobs wait.")
 
 
 class MethodOut(Output):
@@ -28,8 +33,17 @@ class MethodOut(Output):
 
 
 @router.get("/health", dependencies=NO_QUERY)
-async def health(service: Served) -> HealthOut:
-    return HealthOut(status="ok", device=str(service.device), version=VERSION)
+def readiness(service: Served) -> HealthOut:
+    """200 while the database and the file storage answer, and 503 otherwise."""
+    workers = service.store.database.look_up(_WORKERS)[0][0]
+    service.store.files.storage.check()
+    return HealthOut(status="ok", device=str(service.device), version=VERSION, workers=workers)
+
+
+@router.get("/health/live", dependencies=NO_QUERY)
+async def liveness() -> dict[str, str]:
+    """200 while this process answers at all. A restart does not mend a database."""
+    return {"status": "ok"}
 
 
 @router.get("/methods")

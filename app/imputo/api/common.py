@@ -1,21 +1,24 @@
 """What the routers share."""
 
+import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 import torch
-from anyio import CapacityLimiter, to_thread
-from fastapi import Depends, Request
+from fastapi import Depends, Header, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, func, select
 
 from imputo.api.waiting import JobWatcher
 from imputo.errors import InvalidInputError, quoted
+from imputo.imputer import Imputer
 from imputo.jobs.queue import JobQueue
 from imputo.registry.cache import ModelCache
 from imputo.registry.records import Record
+from imputo.registry.retries import Retry
 from imputo.registry.store import Store
 
 T = TypeVar("T")
@@ -23,6 +26,11 @@ LARGE_REQUEST_BYTES = 100_000
 
 Moment = Annotated[datetime, AfterValidator(lambda moment: moment.replace(tzinfo=UTC))]
 Reference = Annotated[str, Field(min_length=1, max_length=200)]
+ExpiresIn = Annotated[float | None, Field(gt=0, le=10**9, description="Seconds until it is deleted. Default: never.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="The same request with the same key creates nothing new."),
+]
 
 
 @dataclass
@@ -32,13 +40,17 @@ class Service:
     cache: ModelCache
     queue: JobQueue
     watcher: JobWatcher
-    _large: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
-    _small: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(4))
+    _large: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(2))
+    _small: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(4))
 
     async def compute(self, size: int, work: Callable[[], T]) -> T:
         """Large requests have threads of their own, so that neither small ones nor look-ups queue behind them."""
-        limiter = self._large if size > LARGE_REQUEST_BYTES else self._small
-        return await to_thread.run_sync(work, limiter=limiter, abandon_on_cancel=True)
+        threads = self._large if size > LARGE_REQUEST_BYTES else self._small
+        return await asyncio.get_running_loop().run_in_executor(threads, work)
+
+    async def model(self, reference: str) -> tuple[str, Imputer]:
+        """A model's id, and the model."""
+        return self.cache.find_loaded(reference) or await asyncio.to_thread(self.cache.find, reference)
 
 
 async def _service(request: Request) -> Service:
@@ -66,6 +78,16 @@ class WarningOut(Output):
     code: str
     column: str | None
     message: str
+
+
+class Expiry(Input):
+    expires_in: ExpiresIn
+
+
+def announce(response: Response, location: str, retry: Retry) -> None:
+    response.headers["Location"] = location
+    if retry.replayed:
+        response.headers["Idempotent-Replayed"] = "true"
 
 
 class Paging(Input):

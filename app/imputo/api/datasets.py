@@ -6,13 +6,28 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
 from imputo.api import examples
-from imputo.api.common import NO_QUERY, Input, Moment, Output, Page, Paging, Reference, Served, WarningOut, page
-from imputo.api.uploads import add_parameter, describe_upload, read_upload
+from imputo.api.common import (
+    NO_QUERY,
+    ExpiresIn,
+    Expiry,
+    IdempotencyKey,
+    Input,
+    Moment,
+    Output,
+    Page,
+    Paging,
+    Reference,
+    Served,
+    WarningOut,
+    announce,
+    page,
+)
+from imputo.api.uploads import RowsBody, Upload, describe_upload, receive_upload, store_upload
 from imputo.registry import datasets
 from imputo.registry.records import Dataset
+from imputo.registry.retries import Retry
+from imputo.registry.store import Store
 from imputo.tables.columns import ColumnType
-from imputo.tables.files import looks_like_json, read_file
-from imputo.tables.json_rows import parse_json_request, table_from_rows
 from imputo.tables.table import ReadOptions
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -22,14 +37,15 @@ class Named(Input):
     name: Reference | None = Field(
         None, description="A job may give the name in place of the newest such dataset's id."
     )
+    expires_in: ExpiresIn = None
 
 
 class DatasetParameters(ReadOptions, Named):
     pass
 
 
-class DatasetRows(Named):
-    rows: list[dict[str, Any]]
+class DatasetRows(RowsBody, Named):
+    pass
 
 
 class DatasetPaging(Paging):
@@ -50,6 +66,17 @@ class DatasetOut(Output):
     read_as: dict[str, Any]
     warnings: list[WarningOut]
     created_at: Moment
+    expires_at: Moment | None
+
+
+def _register(store: Store, upload: Upload, key: str | None) -> tuple[Dataset, Retry]:
+    retry = Retry.of(key, upload.digest()) if key else Retry()
+    with store.reading() as session:
+        if earlier := retry.earlier(session, Dataset):
+            return earlier, retry
+    with store.workspace() as folder:
+        given, summary = store_upload(upload, folder / "dataset", Named)
+        return datasets.add_dataset(store, folder / "dataset", summary, given.name, given.expires_in, retry), retry
 
 
 @router.post(
@@ -58,21 +85,13 @@ class DatasetOut(Output):
     response_model=DatasetOut,
     openapi_extra=describe_upload(DatasetParameters, DatasetRows, examples.DATASET),
 )
-async def register_dataset(request: Request, response: Response, service: Served) -> Dataset:
-    """Send JSON rows, or a CSV or Parquet file. To pick a file here, choose the body type `multipart/form-data`."""
-    upload = await read_upload(request)
-
-    def register() -> Dataset:
-        if upload.labelled_json or looks_like_json(upload.content):
-            for name, value in parse_json_request(upload.content).items():
-                add_parameter(upload.parameters, name, value)
-            body = DatasetRows.model_validate(upload.parameters)
-            return datasets.add_dataset(service.store, table_from_rows(body.rows), body.name)
-        parameters = DatasetParameters.model_validate(upload.parameters)
-        return datasets.add_dataset(service.store, read_file(upload.content, parameters).table, parameters.name)
-
-    dataset = await service.compute(len(upload.content), register)
-    response.headers["Location"] = f"/datasets/{dataset.id}"
+async def register_dataset(
+    request: Request, response: Response, service: Served, idempotency_key: IdempotencyKey = None
+) -> Dataset:
+    """Send JSON rows, or a file. To pick a file here, choose the body type `multipart/form-data`."""
+    async with receive_upload(request, service.store.scratch) as upload:
+        dataset, retry = await service.compute(upload.size, lambda: _register(service.store, upload, idempotency_key))
+    announce(response, f"/datasets/{dataset.id}", retry)
     return dataset
 
 
@@ -87,6 +106,12 @@ def get_dataset(
 ) -> Dataset:
     with service.store.reading() as session:
         return datasets.find_dataset(session, id)
+
+
+@router.patch("/{id}", response_model=DatasetOut, dependencies=NO_QUERY)
+def set_dataset_expiry(id: str, body: Expiry, service: Served) -> Dataset:
+    """Sets when the dataset is deleted, counted from now."""
+    return datasets.set_dataset_expiry(service.store, id, body.expires_in)
 
 
 @router.delete("/{id}", status_code=204, dependencies=NO_QUERY)

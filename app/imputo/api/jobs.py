@@ -1,29 +1,41 @@
 """/jobs"""
 
-import re
+from itertools import chain
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from anyio import to_thread
 from fastapi import APIRouter, Body, Header, Query, Response
-from pydantic import Field, ValidationError, field_validator
+from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from imputo.api import examples
-from imputo.api.common import NO_QUERY, Input, Moment, Output, Page, Paging, Reference, Served, Service, page
-from imputo.api.models import NAME_PATTERN, ModelOut
-from imputo.api.problems import explain
+from imputo.api.common import (
+    NO_QUERY,
+    Expiry,
+    IdempotencyKey,
+    Moment,
+    Output,
+    Page,
+    Paging,
+    Served,
+    Service,
+    WarningOut,
+    announce,
+    page,
+)
+from imputo.api.job_requests import JobIn
+from imputo.api.models import ModelOut
 from imputo.api.waiting import preferred_wait
-from imputo.errors import ConflictError, InvalidInputError
-from imputo.imputer.request import LARGEST_SEED
-from imputo.jobs.queue import find_job
-from imputo.methods import DEFAULT_METHOD, find_method
-from imputo.registry.datasets import find_dataset
+from imputo.evaluation import Evaluation
+from imputo.registry import jobs
 from imputo.registry.models import find_model
-from imputo.registry.records import Job, Model
-from imputo.tables.column_types import ColumnOptions, check_declared_names
+from imputo.registry.records import Job, Model, Status
+from imputo.registry.retries import Retry
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Kind = Literal["train", "impute", "evaluate"]
 Prefer = Annotated[
     str | None,
     Header(
@@ -33,59 +45,44 @@ Prefer = Annotated[
 ]
 
 
-class JobIn(Input):
-    kind: Literal["train"] = "train"
-    dataset: Reference = Field(description="An id, or a name for the newest dataset that has it.")
-    method: str = Field(DEFAULT_METHOD, description="One of GET /methods.")
-    name: str | None = Field(None, pattern=NAME_PATTERN, description="The model becomes this name's next version.")
-    seed: int = Field(0, ge=0, le=LARGEST_SEED)
-    options: dict[str, Any] = Field({}, description="The method's options, as GET /methods lists them.")
-    columns: dict[str, ColumnOptions] = Field({}, description="What to change about single columns.")
-
-    @field_validator("name")
-    @classmethod
-    def _unlike_an_id(cls, name: str | None) -> str | None:
-        if name and re.fullmatch(r"[0-9a-f]{32}", name):
-            raise ValueError("a name must not look like an id")
-        return name
-
-
 class JobPaging(Paging):
     status: Status | None = None
+    kind: Kind | None = None
 
 
 class JobOut(Output):
     id: str
-    kind: str
+    kind: Kind
     status: Status
     progress: float
-    model: str | None
+    model: str | None = Field(description="The id of the model that the job made, or uses.")
     error: str | None
+    warnings: list[WarningOut]
     dataset: str
-    method: str
+    method: str | None
     name: str | None
+    seed: int | None
     created_at: Moment
+    started_at: Moment | None
     finished_at: Moment | None
+    expires_at: Moment | None = Field(description="When the result is deleted.")
 
 
-def _submit(service: Service, body: JobIn) -> str:
-    try:
-        options = find_method(body.method).options.model_validate(body.options)
-    except ValidationError as error:
-        raise InvalidInputError(f"{explain(error.errors(), 'options')} GET /methods lists the options.") from None
-    job = Job(**body.model_dump(exclude={"options"}), options=options.model_dump(by_alias=True))
+def _submit(service: Service, body: JobIn, retry: Retry) -> str:
     with service.store.writing() as session:
-        dataset = find_dataset(session, body.dataset)
-        check_declared_names([column["name"] for column in dataset.columns], body.columns)
-        job.dataset = dataset.id
+        if earlier := retry.earlier(session, Job):
+            return earlier.id
+        job = body.record(session)
+        retry.mark(job)
         service.queue.submit(session, job)
+    service.queue.wake_worker()
     return job.id
 
 
 async def _after_waiting(service: Service, job_id: str, prefer: str | None) -> Job:
     def read() -> Job:
         with service.store.reading() as session:
-            return find_job(session, job_id)
+            return jobs.find_job(session, job_id)
 
     await service.watcher.wait(job_id, preferred_wait(prefer))
     return await to_thread.run_sync(read)
@@ -93,11 +90,16 @@ async def _after_waiting(service: Service, job_id: str, prefer: str | None) -> J
 
 @router.post("", status_code=202, response_model=JobOut, dependencies=NO_QUERY)
 async def start_job(
-    body: Annotated[JobIn, Body(examples=[examples.JOB])], response: Response, service: Served, prefer: Prefer = None
+    body: Annotated[JobIn, Body(examples=[examples.JOB])],
+    response: Response,
+    service: Served,
+    prefer: Prefer = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Job:
-    """Train a model in the background. Only `dataset` is required."""
-    job_id = await to_thread.run_sync(_submit, service, body)
-    response.headers["Location"] = f"/jobs/{job_id}"
+    """Train a model, fill a dataset or compare methods, in the background. To train, only `dataset` is required."""
+    retry = Retry.of(idempotency_key, body.model_dump(mode="json", exclude_unset=True)) if idempotency_key else Retry()
+    job_id = await to_thread.run_sync(_submit, service, body, retry)
+    announce(response, f"/jobs/{job_id}", retry)
     return await _after_waiting(service, job_id, prefer)
 
 
@@ -111,20 +113,54 @@ async def get_job(id: str, service: Served, prefer: Prefer = None) -> Job:
     return await _after_waiting(service, id, prefer)
 
 
+@router.patch("/{id}", response_model=JobOut, dependencies=NO_QUERY)
+def set_result_expiry(id: str, body: Expiry, service: Served) -> Job:
+    """Sets when the result is deleted."""
+    return jobs.set_result_expiry(service.store, id, body.expires_in)
+
+
+@router.delete("/{id}", status_code=204, dependencies=NO_QUERY)
+def delete_job(id: str, service: Served) -> None:
+    """Deletes a job that has ended, with its result. A model stays."""
+    jobs.delete_job(service.store, id)
+
+
 @router.post("/{id}/cancel", response_model=JobOut, dependencies=NO_QUERY)
 def cancel_job(id: str, service: Served) -> Job:
-    return service.queue.cancel(id)
+    return jobs.cancel_job(service.store, id)
 
 
-@router.get("/{id}/result", response_model=ModelOut, dependencies=NO_QUERY)
-async def get_job_result(id: str, service: Served, prefer: Prefer = None) -> Model:
-    """The trained model. Answers 409 unless the job succeeded."""
-    job = await _after_waiting(service, id, prefer)
-    if not (model_id := job.model):
-        raise ConflictError(f"The job has no result: its status is {job.status}. {job.error or ''}".strip())
-
-    def read() -> Model:
+def _deliver(service: Service, job: Job) -> Model | Response:
+    jobs.require_success(job)
+    if job.kind == "train":
         with service.store.reading() as session:
-            return find_model(session, model_id)
+            return find_model(session, job.id)
+    file = service.store.files.describe(jobs.result_file(job))
+    headers = {"Content-Length": str(file.size_bytes), "ETag": f'"{file.sha256}"'}
+    if job.kind == "impute":
+        headers |= {
+            "Imputo-Model": str(job.model),
+            "Imputo-Seed": str(job.seed),
+            "Content-Disposition": f'attachment; filename="filled{PurePath(file.key).suffix}"',
+        }
+    chunks = service.store.files.chunks(file.key)
+    # The first chunk is read now, while a fault can still become a status.
+    return StreamingResponse(chain([next(chunks)], chunks), headers=headers, media_type=job.media_type)
 
-    return await to_thread.run_sync(read)
+
+@router.get(
+    "/{id}/result",
+    response_model=ModelOut | Evaluation,
+    responses={200: {"content": {"*/*": {}}}},
+    dependencies=NO_QUERY,
+)
+async def get_job_result(id: str, service: Served, prefer: Prefer = None) -> ModelOut | Response:
+    """The trained model, the filled file or the evaluation. Answers 409 unless the job succeeded."""
+    result = await to_thread.run_sync(_deliver, service, await _after_waiting(service, id, prefer))
+    return result if isinstance(result, Response) else ModelOut.model_validate(result)
+
+
+@router.delete("/{id}/result", status_code=204, dependencies=NO_QUERY)
+def delete_job_result(id: str, service: Served) -> None:
+    """The job's record stays."""
+    jobs.delete_result(service.store, id)

@@ -1,6 +1,6 @@
 """/models"""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query
 from fastapi.responses import HTMLResponse
@@ -44,6 +44,9 @@ class ModelColumnOut(Output):
     max: float | str | None = None
     tolerance: float | None = None
     categories: list[Any] | None = None
+    role: Literal["fill", "predictor", "ignore"] | None = None
+    day_first: bool | None = None
+    decimal: str | None = None
     date_format: str | None = None
     accuracy: AccuracyOut | None = None
     weights: dict[str, float] | None = Field(None, description="Of the method's members, in rows with few gaps.")
@@ -84,14 +87,15 @@ def get_model_report(ref: Ref, service: Served) -> str:
 
 @router.delete("/{ref}", status_code=204, dependencies=NO_QUERY)
 def delete_model(ref: Ref, service: Served) -> None:
-    """Refused while an alias points to it."""
+    """Refused while an alias points to it, or a job needs it."""
     service.cache.forget(models.delete_model(service.store, ref))
 
 
 @router.put("/{ref}/aliases/{alias}", response_model=ModelOut, dependencies=NO_QUERY)
 def set_alias(ref: Ref, alias: AliasName, service: Served) -> Model:
-    """Makes `name@alias` mean this model, also if it meant another version."""
-    return models.set_alias(service.store, ref, alias)
+    """Makes `name@alias` mean this model, also if it meant another version. A model that does not load is refused."""
+    model_id, _ = service.cache.find(ref)
+    return models.set_alias(service.store, model_id, alias)
 
 
 @router.delete("/{ref}/aliases/{alias}", status_code=204, dependencies=NO_QUERY)

@@ -4,13 +4,15 @@ import asyncio
 import re
 from contextlib import suppress
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
+from imputo.errors import ImputoError
 from imputo.registry.records import UNFINISHED, Job
 from imputo.registry.store import Store
 
 POLL_SECONDS = 0.05
 LONGEST_WAIT_SECONDS = 3600
+_UNFINISHED = select(Job.id).where(or_(*(Job.status == status for status in UNFINISHED)))
 
 
 def preferred_wait(prefer: str | None) -> int:
@@ -24,21 +26,31 @@ class JobWatcher:
         self._store = store
         self._waiting: dict[asyncio.Event, str] = {}
         self._poller: asyncio.Task[None] | None = None
+        self._news = asyncio.Event()
         self.closing = False  # lets everyone go at shutdown
 
-    def _unfinished(self) -> set[str]:
-        with self._store.reading() as session:
-            return set(session.scalars(select(Job.id).where(Job.status.in_(UNFINISHED))))
+    def look_now(self) -> None:
+        """From any thread."""
+        if self._poller:
+            with suppress(RuntimeError):  # the loop has closed
+                self._poller.get_loop().call_soon_threadsafe(self._news.set)
 
     async def _poll(self) -> None:
         while self._waiting:
+            self._news.clear()
             # Taken before the query, which may be too early to see a job that is submitted meanwhile.
             waiting = list(self._waiting.items())
-            unfinished = await asyncio.to_thread(self._unfinished)
+            try:
+                unfinished = {
+                    job_id for (job_id,) in await asyncio.to_thread(self._store.database.look_up, _UNFINISHED)
+                }
+            except ImputoError:  # jobs outlast a restart of the database, and so does the wait
+                unfinished = {job_id for _, job_id in waiting}
             for ended, job_id in waiting:
                 if self.closing or job_id not in unfinished:
                     ended.set()
-            await asyncio.sleep(POLL_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), POLL_SECONDS)
 
     async def wait(self, job_id: str, seconds: int) -> None:
         if not seconds:

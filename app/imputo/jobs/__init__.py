@@ -1,1 +1,1 @@
-"""Training jobs: a DBOS queue, a worker, and the child process that trains."""
+"""Background jobs: a DBOS queue, a worker, and the child process that does the work."""

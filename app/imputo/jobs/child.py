@@ -1,43 +1,109 @@
-"""The worker's handle on the training process."""
+"""The worker's handle on the process that does the work, of which one is always started ahead of need."""
 
-import json
+import os
+import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Self
 
-from imputo.jobs import trainer
-from imputo.jobs.trainer import Message
+import psutil
+
+from imputo.errors import SetupError
+from imputo.jobs import template
+from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
 
 
 class Child:
-    def __init__(self) -> None:
-        # -P keeps the working directory off the import path. A session of its own keeps Ctrl-C for the worker.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", trainer.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._start_template()
+        self._fork()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._end()
+        self._channel.close()
+        self._stop_template()
+
+    def _start_template(self) -> None:
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            # -P keeps the working directory off the import path. A group of its own keeps Ctrl-C for the worker.
+            command = [sys.executable, "-P", "-m", template.__name__, self._device]
+            self._template = subprocess.Popen(command, stdin=theirs.fileno(), stdout=2, process_group=0)
+
+    def _stop_template(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._template.pid, signal.SIGKILL)
+        self._template.wait()
+        self._control.close()
+
+    def _fork(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs, suppress(ConnectionError):
+            socket.send_fds(self._control, [b"f"], [theirs.fileno()])
+        self._channel = Connection(ours.detach())
+        self._process: psutil.Process | None = None
+        self._idle_bytes = 0
+
+    def _end(self) -> int | None:
+        """The child's exit code, or None if the template is gone."""
+        with suppress(ConnectionError):
+            self._control.send(b"k")
+            if code := self._control.recv(2, socket.MSG_WAITALL):
+                return int.from_bytes(code, signed=True)
+        return None
+
+    def replace(self) -> int | None:
+        if (code := self._end()) is None:
+            self._stop_template()
+            self._start_template()
+        self._channel.close()
+        self._fork()
+        return code
+
+    def wait_until_ready(self) -> None:
+        for _ in range(3):
+            if self._process:
+                if not self._channel.poll():  # an idle child says nothing, unless it has died
+                    return
+            elif message := receive(self._channel):
+                if "error" in message:
+                    raise SetupError(message["error"])
+                with suppress(psutil.NoSuchProcess):
+                    self._process = psutil.Process(message["ready"])
+                    self._idle_bytes = self.memory_bytes
+                    return
+            self.replace()
+        raise SetupError("The process that runs jobs cannot start. The server's log has the details.")
 
     @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
+    def memory_bytes(self) -> int:
+        with suppress(psutil.Error):
+            return self._process.memory_info().rss if self._process else 0
+        return 0
 
-    def train(self, task: Message) -> Iterator[Message]:
-        """Progress messages, and then one with the model or an error."""
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            print(json.dumps(task), file=self._process.stdin, flush=True)
-        for line in self._process.stdout:
-            if line.endswith("\n"):
-                yield json.loads(line)
-        if (code := self._process.wait()) == -9:
-            yield {"error": f"The training process was killed, most likely for memory. {trainer.USE_LESS_MEMORY}"}
-        else:
-            yield {"error": f"The training process ended with code {code}. The server's log has the details."}
+    @property
+    def grown_bytes(self) -> int:
+        return self.memory_bytes - self._idle_bytes
 
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+    def start(self, order: Message) -> None:
+        self.wait_until_ready()
+        with suppress(ConnectionError):
+            send(self._channel, order)
+
+    def listen(self, seconds: float) -> Message:
+        """Progress, an outcome, or nothing."""
+        if not self._channel.poll(seconds):
+            return {}
+        if message := receive(self._channel):
+            return message
+        if (code := self.replace()) == -signal.SIGKILL:
+            return {"error": f"The job's process was killed, most likely for memory. {USE_LESS_MEMORY}"}
+        return {"error": f"The job's process ended with code {code}. The server's log has the details."}

@@ -1,10 +1,13 @@
-"""The API's side of the queue. A job's record is the truth about it; DBOS only sees to it that it runs."""
+"""The queue. A job's record is the truth about it; DBOS only sees to it that one worker runs it."""
+
+from collections.abc import Callable
 
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from imputo.errors import ConflictError, NotFoundError, quoted
-from imputo.registry.records import UNFINISHED, Job, now
+from imputo.registry.errors import BusyError
+from imputo.registry.records import Job
 from imputo.registry.store import Store
 
 APPLICATION = "imputo"
@@ -14,44 +17,38 @@ QUEUE = "jobs"
 WORKFLOW = "run_job"
 
 
-def find_job(session: Session, job_id: str) -> Job:
-    if job := session.get(Job, job_id):
-        return job
-    raise NotFoundError(f"There is no job {quoted(job_id)}. GET /jobs lists them.")
-
-
-def finish(job: Job, status: str, error: str | None = None) -> None:
-    job.status, job.error, job.finished_at = status, error, now()
-
-
 class JobQueue:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._client = DBOSClient(
-            system_database_url=store.url, serializer=DBOSPortableJSONSerializer(), application_name=APPLICATION
+    def __init__(self, store: Store, longest: int) -> None:
+        self._longest = longest
+        self.client = DBOSClient(
+            system_database_url=store.database.url,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            lazy=True,
+            retry_connection_errors=False,
         )
+        # A worker in the same process sets this, and so need not wait for its next poll.
+        self.wake_worker: Callable[[], None] = lambda: None
 
     def submit(self, session: Session, job: Job) -> None:
         """The record and its place in the queue are one transaction."""
+        if session.scalars(select(func.count()).where(Job.status == "queued")).one() >= self._longest:
+            raise BusyError(
+                f"{self._longest} jobs are queued, which is IMPUTO_MAX_QUEUED_JOBS. Try again later, or add workers."
+            )
         session.add(job)
         session.flush()
+        self.enqueue(session, job.id)
+
+    def enqueue(self, session: Session, job_id: str) -> None:
+        """Does nothing if DBOS knows the job."""
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
             "queue_name": QUEUE,
-            "workflow_id": job.id,
+            "workflow_id": job_id,
             "app_version": APPLICATION_VERSION,
         }
-        self._client.enqueue_in_transaction(session, options, job.id)
-
-    def cancel(self, job_id: str) -> Job:
-        with self._store.writing() as session:
-            job = find_job(session, job_id)
-            if job.status in UNFINISHED:
-                finish(job, "cancelled")
-            elif job.status != "cancelled":
-                raise ConflictError(f"The job has already {job.status}, so there is nothing to cancel.")
-        self._client.cancel_workflow(job_id)
-        return job
+        self.client.enqueue_in_transaction(session, options, job_id)
 
     def close(self) -> None:
-        self._client.destroy()
+        self.client.destroy()

@@ -1,163 +1,98 @@
-"""Runs queued jobs, one at a time, and takes up again the one that a crash or a restart interrupted."""
+"""Runs queued jobs, one at a time, and takes over those of workers that have died."""
 
 import asyncio
-import logging
 import threading
-import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Self
 
 from dbos import DBOS, DBOSPortableJSONSerializer
-from filelock import FileLock, Timeout
+from sqlalchemy import select
 
+from imputo.jobs.attempt import Attempt
 from imputo.jobs.child import Child
-from imputo.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, find_job, finish
-from imputo.jobs.trainer import Message
-from imputo.registry.models import add_model
-from imputo.registry.records import UNFINISHED, Job, Model
+from imputo.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, JobQueue
+from imputo.registry.records import Job, Process
 from imputo.registry.store import Store
+from imputo.registry.upkeep import keeping_up
+from imputo.settings import Settings
 
-MOST_CRASHES = 5
-# A child is kept between short jobs, since importing torch takes seconds. After a long one it gives its memory back.
-KEEP_CHILD_BELOW_SECONDS = 20
-
-log = logging.getLogger(__name__)
+POLL_SECONDS = 0.1
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 
 class Worker:
-    """A store has one active worker, which holds a lock that the system frees at its death. Others stand by.
-
-    So all workers can share one executor id, and whichever starts next recovers the last one's job.
-    """
-
-    def __init__(self, store: Store, device: str) -> None:
-        self._store, self._device = store, device
-        self._lock = FileLock(store.folder / "worker.lock", thread_local=False)
-        self._stopping = threading.Event()
-        self._busy = threading.Lock()
-        self._child: Child | None = None
-        self._current: str | None = None
-        self._starter = threading.Thread(target=self._start_when_free, daemon=True)
+    def __init__(self, settings: Settings, child: Child) -> None:
+        self._settings, self._child = settings, child
+        self._stopping, self._busy = threading.Event(), threading.Lock()
+        # An API in the same process sets this, and so need not wait for its next poll.
+        self.job_ended: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
-        self._starter.start()
+        with ExitStack() as running:
+            self._store = running.enter_context(Store(self._settings, "worker"))
+            self._queue = JobQueue(self._store, self._settings.max_queued_jobs)
+            running.callback(self._queue.close)
+            self._child.wait_until_ready()
+            running.callback(DBOS.destroy, destroy_registry=True)
+            self._launch()
+            running.enter_context(keeping_up(self._store, self._settings.dead_after_seconds, self._mend_queue))
+            self._running = running.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._starter.join()
-        if self._lock.is_locked:
-            while not self._busy.acquire(timeout=0.05):
-                self._kill_child()
-            self._kill_child()
-            self._busy.release()
-            DBOS.destroy(destroy_registry=True)
-            self._lock.release()
+        with self._busy:
+            self._running.close()
 
-    def _start_when_free(self) -> None:
-        while not self._stopping.is_set():
-            try:
-                self._lock.acquire(timeout=0.2)
-            except Timeout:
-                continue
-            self._launch()
-            return
+    def wake(self) -> None:
+        if not self._stopping.is_set():
+            DBOS.wake_queue(QUEUE)
 
     def _launch(self) -> None:
-        self._child = Child()
-        self._store.remove_partial_files()
         DBOS(
             config={
                 "name": APPLICATION,
-                "system_database_url": self._store.url,
+                "system_database_url": self._store.database.url,
                 "application_version": APPLICATION_VERSION,
-                "executor_id": "worker",
+                "executor_id": self._store.process,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
+                "use_listen_notify": False,
+                "sys_db_pool_size": 4,
                 "log_level": "WARNING",
             }
         )
 
-        # Training faults end the job inside the step. Retries are for a registry that is briefly unwritable.
-        @DBOS.step(name="train", preemptible=True, retries_allowed=True, max_attempts=8)
-        async def train(job_id: str) -> None:
-            try:
-                await asyncio.to_thread(self._run, job_id)
-            except asyncio.CancelledError:
-                if self._current == job_id:
-                    self._kill_child()
-                raise
-            if self._stopping.is_set():
-                await asyncio.Future()  # an unfinished step is what makes DBOS run the job again
-
-        # The job counts its own crashes, because DBOS counts clean restarts too.
+        # The job's record counts its crashes, because DBOS counts clean restarts too. It has no step, since a step's
+        # recorded end would stand for an attempt that was abandoned.
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
         async def run_job(job_id: str) -> None:
-            await train(job_id)
+            await asyncio.to_thread(self._run, job_id)
+            if self._stopping.is_set():
+                await asyncio.Future()  # left unfinished, it keeps its place in the queue for the next worker
 
+        self._queue.client.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
         DBOS.launch()
-        DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
-
-    def _kill_child(self) -> None:
-        if self._child:
-            self._child.kill()
 
     def _run(self, job_id: str) -> None:
         with self._busy:
-            if self._stopping.is_set() or not (job := self._claim(job_id)):
-                return
-            self._current, began = job_id, time.monotonic()
-            outcome: Message = {"error": "The worker hit a fault. The server's log has the details."}
-            try:
-                outcome = self._train(job)
-            except Exception:
-                log.exception("Job %s failed", job_id)
-            self._current = None
-            if "model" not in outcome or time.monotonic() - began > KEEP_CHILD_BELOW_SECONDS:
-                self._kill_child()
-                self._child = None if self._stopping.is_set() else Child()
-            self._conclude(job_id, outcome)
+            if not self._stopping.is_set():
+                Attempt(job_id, self._store, self._child, self._settings, self._stopping).run(self.job_ended)
 
-    def _claim(self, job_id: str) -> Job | None:
-        with self._store.writing() as session:
-            job = find_job(session, job_id)
-            if job.status not in UNFINISHED:
-                return None
-            if job.attempts >= MOST_CRASHES:
-                finish(job, "failed", f"The service died {job.attempts} times during this job. Check its memory.")
-                return None
-            job.status, job.progress, job.attempts = "running", 0.0, job.attempts + 1
-            return job
-
-    def _train(self, job: Job) -> Message:
-        if not self._child or not self._child.alive:
-            self._child = Child()
-        task = {name: getattr(job, name) for name in ("method", "options", "columns", "seed")}
-        # The model takes the job's id, so that a second attempt overwrites the file of the first.
-        paths = {"dataset_path": self._store.dataset_path(job.dataset), "model_path": self._store.model_path(job.id)}
-        for message in self._child.train(
-            {**task, **{name: str(path) for name, path in paths.items()}, "device": self._device}
-        ):
-            if "progress" not in message:
-                break
+    def _mend_queue(self) -> None:
+        """Makes DBOS agree with the records: each queued job is in the queue, and no ended one stays there."""
+        client = self._queue.client
+        known = client.list_workflows(name=WORKFLOW, load_input=False, load_output=False)
+        with self._store.reading() as session:
+            alive = set(session.scalars(select(Process.id)))
+            queued = list(session.scalars(select(Job.id).where(Job.status == "queued").order_by(Job.created_at)))
+        if dead := {run.executor_id or "" for run in known if run.status == "PENDING"} - alive:
+            DBOS.recover_workflows(sorted(dead))
+        if ended := [run.workflow_id for run in known if run.status in _ENDED]:
+            client.delete_workflows(ended)
+        listed = {run.workflow_id for run in known if run.status not in _ENDED}
+        if missing := [job_id for job_id in queued if job_id not in listed]:
             with self._store.writing() as session:
-                job = find_job(session, job.id)
-                if job.status != "running":
-                    break
-                job.progress = max(job.progress, round(message["progress"], 3))
-        return message
-
-    def _conclude(self, job_id: str, outcome: Message) -> None:
-        """The model appears and the job succeeds in one transaction, and only if nobody cancelled it."""
-        with self._store.writing() as session:
-            job = find_job(session, job_id)
-            if job.status == "running" and "model" in outcome:
-                asked = {name: getattr(job, name) for name in ("id", "dataset", "name", "method", "options", "seed")}
-                add_model(session, Model(**asked, **outcome["model"], device=self._device))
-                job.model, job.progress = job.id, 1.0
-                finish(job, "succeeded")
-            elif job.status == "running" and self._stopping.is_set():
-                job.status, job.progress, job.attempts = "queued", 0.0, job.attempts - 1
-            elif job.status == "running":
-                finish(job, "failed", outcome["error"])
-        if job.status != "succeeded":
-            self._store.model_path(job_id).unlink(missing_ok=True)
+                for job_id in missing:
+                    self._queue.enqueue(session, job_id)

@@ -1,1 +1,1 @@
-"""What the service keeps: records in SQLite, and files beside them."""
+"""What the service keeps: records in SQLite or PostgreSQL, and files in a folder or in S3."""

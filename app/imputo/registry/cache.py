@@ -7,6 +7,7 @@ import torch
 
 from imputo.errors import NotFoundError
 from imputo.imputer import Imputer
+from imputo.registry.models import find_model, find_model_id
 from imputo.registry.store import Store
 
 
@@ -29,6 +30,24 @@ class ModelCache:
             self._loaded.move_to_end(model_id)
             return self._loaded[model_id][0]
 
+    def find_loaded(self, reference: str) -> tuple[str, Imputer] | None:
+        """As `find`, if that takes no waiting: the database is a local file, and the model is loaded."""
+        if not self._store.database.is_local:
+            return None
+        model_id = find_model_id(self._store, reference)
+        return (model_id, imputer) if (imputer := self._hit(model_id)) else None
+
+    def find(self, reference: str) -> tuple[str, Imputer]:
+        """A model's id, and the model."""
+        model_id = find_model_id(self._store, reference)
+        try:
+            return model_id, self.get(model_id)
+        except NotFoundError:
+            # It was deleted just now, so its alias or name has moved on.
+            if find_model_id(self._store, reference) == model_id:
+                raise
+            return self.find(reference)
+
     def get(self, model_id: str) -> Imputer:
         if imputer := self._hit(model_id):
             return imputer
@@ -36,10 +55,9 @@ class ModelCache:
             return self._hit(model_id) or self._load(model_id)
 
     def _load(self, model_id: str) -> Imputer:
-        try:
-            content = self._store.model_path(model_id).read_bytes()
-        except FileNotFoundError:
-            raise NotFoundError(f"The file of model {model_id} is gone. Restore the store, or train again.") from None
+        with self._store.reading() as session:
+            key = find_model(session, model_id).file
+        content = self._store.files.read(key)
         imputer = Imputer.load(content, self._device)
         with self._lock:
             if len(content) <= self._budget:

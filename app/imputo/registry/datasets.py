@@ -1,38 +1,32 @@
 """Registering, finding and deleting datasets."""
 
 from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from imputo.errors import ConflictError, InvalidInputError, NotFoundError, quoted
-from imputo.registry.files import write_table
-from imputo.registry.records import UNFINISHED, Dataset, Job, new_id
+from imputo.errors import ConflictError, NotFoundError, quoted
+from imputo.registry.files import discard
+from imputo.registry.records import UNFINISHED, Dataset, Job, after, now
+from imputo.registry.retries import Retry
 from imputo.registry.store import Store
-from imputo.tables.column_types import type_columns
-from imputo.tables.table import Table
+
+if TYPE_CHECKING:  # a worker deletes expired datasets, and has no other use for pandas
+    from imputo.tables.datasets import Summary
 
 
-def add_dataset(store: Store, table: Table, name: str | None) -> Dataset:
-    if not table.row_count or not table.columns:
-        raise InvalidInputError(
-            "The table has no row of data. With curl, send a file by -F file=@NAME or --data-binary, since -d drops "
-            "its line breaks."
-        )
-    typed = type_columns(table, {})
-    columns = [{"name": t.column.name, "type": t.column.type, "missing_count": t.missing_count} for t in typed]
-    warnings = [asdict(notice) for notice in (*table.notices, *(notice for t in typed for notice in t.notices))]
-    dataset = Dataset(
-        id=new_id(), name=name, row_count=table.row_count, columns=columns, read_as=table.read_as, warnings=warnings
-    )
-    path = store.dataset_path(dataset.id)
-    write_table(path, table)
-    try:
-        with store.writing() as session:
-            session.add(dataset)
-    except BaseException:
-        path.unlink()
-        raise
+def add_dataset(
+    store: Store, path: Path, summary: "Summary", name: str | None, expires_in: float | None, retry: Retry
+) -> Dataset:
+    with store.files.adding(path, "datasets", ".table") as key, store.writing() as session:
+        if earlier := retry.earlier(session, Dataset):
+            return earlier
+        store.files.keep(session, key)
+        dataset = Dataset(**asdict(summary), name=name, file=key, expires_at=after(expires_in))
+        retry.mark(dataset)
+        session.add(dataset)
     return dataset
 
 
@@ -44,12 +38,34 @@ def find_dataset(session: Session, reference: str) -> Dataset:
     raise NotFoundError(f"There is no dataset {quoted(reference)}. GET /datasets lists them.")
 
 
+def _by_id(session: Session, dataset_id: str) -> Dataset:
+    """Not by name: a repeated request must not go on to the next dataset of that name."""
+    if dataset := session.get(Dataset, dataset_id):
+        return dataset
+    raise NotFoundError(f"There is no dataset with the id {quoted(dataset_id)}. GET /datasets lists them.")
+
+
+def set_dataset_expiry(store: Store, dataset_id: str, seconds: float | None) -> Dataset:
+    with store.writing() as session:
+        dataset = _by_id(session, dataset_id)
+        dataset.expires_at = after(seconds)
+    return dataset
+
+
+def _drop(session: Session, dataset: Dataset) -> None:
+    discard(session, dataset.file)
+    session.delete(dataset)
+
+
 def delete_dataset(store: Store, dataset_id: str) -> None:
     with store.writing() as session:
-        # By id only: a repeated request must not go on to delete the next dataset of that name.
-        if not (dataset := session.get(Dataset, dataset_id)):
-            raise NotFoundError(f"There is no dataset with the id {quoted(dataset_id)}. GET /datasets lists them.")
+        dataset = _by_id(session, dataset_id)
         if job := session.scalar(select(Job.id).where(Job.dataset == dataset.id, Job.status.in_(UNFINISHED))):
             raise ConflictError(f"Job {job} needs this dataset. Wait for the job to end, or cancel it.")
-        session.delete(dataset)
-    store.dataset_path(dataset.id).unlink(missing_ok=True)
+        _drop(session, dataset)
+    store.files.tidy()
+
+
+def delete_expired_datasets(store: Store) -> None:
+    needed = select(Job.dataset).where(Job.status.in_(UNFINISHED))
+    store.change_each(select(Dataset).where(Dataset.expires_at <= now(), Dataset.id.not_in(needed)), _drop)

@@ -1,46 +1,125 @@
-"""The store's files. Each appears whole or not at all, and only its owner can read it."""
+"""The store's files, with the registry's ledger of them: none is left over, and none is read damaged."""
 
-import gzip
-import json
-import os
-import tempfile
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
-from imputo.errors import SetupError
-from imputo.tables.table import Table
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
-DATASET_FORMAT = 1
+from imputo.errors import ImputoError, NotFoundError, SetupError
+from imputo.registry.database import Database
+from imputo.registry.errors import UnavailableError
+from imputo.registry.records import File, Process, new_id
+from imputo.registry.storage import Storage
 
-
-def write_atomically(path: Path, content: bytes) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+log = logging.getLogger(__name__)
 
 
-def write_table(path: Path, table: Table) -> None:
-    """Gzipped JSON lines: a heading, then each column's cells as they were sent."""
-    heading = {"format": DATASET_FORMAT, "names": list(table.columns), "read_as": table.read_as, "orders": table.orders}
-    lines = (json.dumps(part).encode() for part in (heading, *table.columns.values()))
-    write_atomically(path, gzip.compress(b"\n".join(lines), compresslevel=1))
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_table(path: Path) -> Table:
-    try:
-        heading, *columns = map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
-    except (OSError, EOFError, ValueError) as error:
-        raise SetupError("The dataset's file is missing or damaged. Upload the table again.") from error
-    return Table(
-        dict(zip(heading["names"], columns, strict=True)), len(columns[0]), heading["read_as"], [], heading["orders"]
-    )
+def discard(session: Session, key: str | None) -> None:
+    """Goes in the transaction that deletes the file's record. `Files.tidy` then deletes the file."""
+    session.execute(update(File).where(File.key == key).values(state="discarded"))
+
+
+class Files:
+    def __init__(self, database: Database, storage: Storage, scratch: Path) -> None:
+        self._database, self.storage, self._scratch = database, storage, scratch
+        self._process = scratch.name
+        self._in_hand: set[str] = set()
+
+    @contextmanager
+    def adding(self, source: Path, folder: str, suffix: str) -> Iterator[str]:
+        """Stores the file under a new key. Unless the block commits a `keep`, it is deleted again."""
+        key = f"{folder}/{new_id()}{suffix}"
+        size, digest = source.stat().st_size, sha256_of(source)
+        self._in_hand.add(key)
+        try:
+            with self._database.writing() as session:
+                session.add(File(key=key, state="writing", writer=self._process, size_bytes=size, sha256=digest))
+            self.storage.put(key, source)
+            yield key
+        finally:
+            self._in_hand.discard(key)
+            self.tidy()
+
+    def keep(self, session: Session, key: str) -> File:
+        """Goes in the transaction that writes the file's record."""
+        file = session.get(File, key)
+        if not file or file.state != "writing":
+            self.storage.delete(key)
+            raise UnavailableError("The server stalled for so long that its file was cleared away. Try again.")
+        file.state = "kept"
+        return file
+
+    def tidy(self) -> None:
+        """Deletes discarded files, and those whose writer died or gave up. What fails now is done by a later call."""
+        try:
+            loose = select(File).where(File.state.in_(("writing", "discarded")))
+            with self._database.reading() as session:
+                if not self._unwanted(session, session.scalars(loose).all()):
+                    return
+            with self._database.writing() as session:
+                unwanted = self._unwanted(session, session.scalars(loose).all())
+                for key in unwanted:
+                    discard(session, key)
+            for key in unwanted:
+                self.storage.delete(key)
+            with self._database.writing() as session:
+                session.execute(delete(File).where(File.key.in_(unwanted)))
+        except (ImputoError, OSError) as error:
+            log.warning("Files could not be deleted yet: %s", error)
+
+    def _unwanted(self, session: Session, loose: Sequence[File]) -> list[str]:
+        def in_hand(file: File) -> bool:
+            return (
+                file.key in self._in_hand if file.writer == self._process else bool(session.get(Process, file.writer))
+            )
+
+        return [file.key for file in loose if file.state == "discarded" or not in_hand(file)]
+
+    def describe(self, key: str) -> File:
+        with self._database.reading() as session:
+            file = session.get(File, key)
+        if not file or file.state != "kept":
+            raise NotFoundError("What the request needs has just been deleted.")
+        return file
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        """The last chunk comes only once the whole has matched its checksum."""
+        expected, digest, held = self.describe(key).sha256, hashlib.sha256(), b""
+        remedy = "Restore the store from a backup, or delete this and make it again."
+        try:
+            for chunk in self.storage.chunks(key):
+                if held:
+                    yield held
+                digest.update(held := chunk)
+        except FileNotFoundError:
+            self.describe(key)
+            raise SetupError(f"The store's file {key} is missing. {remedy}") from None
+        if digest.hexdigest() != expected:
+            raise SetupError(f"The store's file {key} is damaged. {remedy}")
+        yield held
+
+    def read(self, key: str) -> bytes:
+        return b"".join(self.chunks(key))
+
+    @contextmanager
+    def local_copy(self, key: str) -> Iterator[Path]:
+        """A checked file to read, which is not to be changed."""
+        if path := self.storage.path(key):
+            for _ in self.chunks(key):
+                pass
+            yield path
+            return
+        with NamedTemporaryFile(dir=self._scratch, suffix=Path(key).suffix) as copy:
+            copy.writelines(self.chunks(key))
+            copy.flush()
+            yield Path(copy.name)

@@ -1,13 +1,17 @@
 """Publishing, finding, aliasing and deleting models."""
 
 import re
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from imputo.errors import ConflictError, NotFoundError, quoted
-from imputo.registry.records import Alias, Model, ModelName
+from imputo.registry.files import discard
+from imputo.registry.records import UNFINISHED, Alias, Job, Model, ModelName
 from imputo.registry.store import Store
+
+ID_PATTERN = r"[0-9a-f]{32}"
 
 
 def add_model(session: Session, model: Model) -> None:
@@ -19,20 +23,43 @@ def add_model(session: Session, model: Model) -> None:
     session.add(model)
 
 
-def find_model(session: Session, reference: str) -> Model:
+_NAMED = select(Model.id).where(Model.name == bindparam("name", ""))
+_BY_ID = select(Model.id).where(Model.id == bindparam("id", ""))
+_BY_VERSION = _NAMED.where(Model.version == bindparam("version", 0))
+_NEWEST = _NAMED.where(
+    Model.version == _NAMED.with_only_columns(func.max(Model.version)).scalar_subquery().correlate(None)
+)
+_BY_ALIAS = select(Alias.model).where(Alias.name == bindparam("name", ""), Alias.alias == bindparam("alias", ""))
+
+
+def _query(reference: str) -> tuple[Select[str], dict[str, Any]]:
     """By id, `name` (the newest), `name:3` or `name@alias`."""
+    if re.fullmatch(ID_PATTERN, reference):
+        return _BY_ID, {"id": reference}
     if versioned := re.fullmatch(r"(.*):([0-9]{1,9})", reference):
-        query = select(Model).where(Model.name == versioned[1], Model.version == int(versioned[2]))
-    elif "@" in reference:
-        name, _, alias = reference.partition("@")
-        query = select(Model).join(Alias).where(Alias.name == name, Alias.alias == alias)
-    else:
-        query = select(Model).where((Model.id == reference) | (Model.name == reference)).order_by(Model.version.desc())
-    if model := session.scalar(query.limit(1)):
-        return model
-    raise NotFoundError(
+        return _BY_VERSION, {"name": versioned[1], "version": int(versioned[2])}
+    name, aliased, alias = reference.partition("@")
+    return (_BY_ALIAS, {"name": name, "alias": alias}) if aliased else (_NEWEST, {"name": name})
+
+
+def _not_found(reference: str) -> NotFoundError:
+    return NotFoundError(
         f"There is no model {quoted(reference)}. Give an id, name, name:3 or name@alias from GET /models."
     )
+
+
+def find_model(session: Session, reference: str) -> Model:
+    if model_id := session.scalar(*_query(reference)):
+        return session.get_one(Model, model_id)
+    raise _not_found(reference)
+
+
+def find_model_id(store: Store, reference: str) -> str:
+    """Quick enough for every request, so that each process sees a moved alias or a deletion at once."""
+    query, parameters = _query(reference)
+    if found := store.database.look_up(query, **parameters):
+        return found[0][0]
+    raise _not_found(reference)
 
 
 def set_alias(store: Store, reference: str, alias: str) -> Model:
@@ -61,6 +88,9 @@ def delete_model(store: Store, reference: str) -> str:
             raise ConflictError(
                 f"The model is in use as {model.name}@{model.aliases[0]}. Move or delete that alias first."
             )
+        if job := session.scalar(select(Job.id).where(Job.needs_model == model.id, Job.status.in_(UNFINISHED))):
+            raise ConflictError(f"Job {job} needs this model. Wait for the job to end, or cancel it.")
+        discard(session, model.file)
         session.delete(model)
-    store.model_path(model.id).unlink(missing_ok=True)
+    store.files.tidy()
     return model.id

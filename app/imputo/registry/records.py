@@ -1,12 +1,14 @@
 """The registry's tables. A change here needs a migration."""
 
 import uuid
-from datetime import UTC, datetime
-from typing import Any, ClassVar
+from datetime import UTC, datetime, timedelta
+from typing import Any, ClassVar, Literal, get_args
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+STATUSES = get_args(Status)
 UNFINISHED = ("queued", "running")
 
 
@@ -19,8 +21,34 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def after(seconds: float | None) -> datetime | None:
+    return None if seconds is None else now() + timedelta(seconds=seconds)
+
+
 class Base(DeclarativeBase):
     type_annotation_map: ClassVar = {dict[str, Any]: JSON, list[dict[str, Any]]: JSON}
+
+
+class Process(Base):
+    """A running API process or worker. Others watch its beats on their own clocks, so clocks need not agree."""
+
+    __tablename__ = "processes"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[str]
+    beats: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+class File(Base):
+    """Written before its file and deleted after it, so that no crash leaves a file that nobody knows of."""
+
+    __tablename__ = "files"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[str] = mapped_column(index=True)  # writing, kept or discarded
+    writer: Mapped[str]
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str]
 
 
 class Record(Base):
@@ -28,52 +56,78 @@ class Record(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    warnings: Mapped[list[dict[str, Any]]] = mapped_column(default=list)
 
 
-class Dataset(Record):
+class Posted(Record):
+    """What a POST creates."""
+
+    __abstract__ = True
+
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True, index=True)
+    fingerprint: Mapped[str | None]
+    expires_at: Mapped[datetime | None] = mapped_column(index=True)
+
+
+class Dataset(Posted):
     __tablename__ = "datasets"
 
     name: Mapped[str | None] = mapped_column(index=True)
     row_count: Mapped[int]
     columns: Mapped[list[dict[str, Any]]]
     read_as: Mapped[dict[str, Any]]
-    warnings: Mapped[list[dict[str, Any]]]
+    file: Mapped[str]
 
 
-class Training(Record):
-    """What was asked for. The dataset is no foreign key, since jobs and models outlive it."""
+class Job(Posted):
+    """The dataset and the models are no foreign keys, since a job's record outlives them."""
 
-    __abstract__ = True
-
-    dataset: Mapped[str]
-    name: Mapped[str | None]
-    method: Mapped[str]
-    options: Mapped[dict[str, Any]]
-    seed: Mapped[int] = mapped_column(BigInteger)
-
-
-class Job(Training):
     __tablename__ = "jobs"
 
     kind: Mapped[str]
-    columns: Mapped[dict[str, Any]]
+    dataset: Mapped[str]
+    needs_model: Mapped[str | None]
+    request: Mapped[dict[str, Any]]
+    timeout: Mapped[float | None]
+    expires_in: Mapped[float | None]
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
-    attempts: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    crashes: Mapped[int] = mapped_column(default=0)
     model: Mapped[str | None]
+    file: Mapped[str | None]  # the result, unless that is a model
+    media_type: Mapped[str | None]
     error: Mapped[str | None]
+    started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 
+    @property
+    def method(self) -> str | None:
+        return self.request.get("method")
 
-class Model(Training):
+    @property
+    def name(self) -> str | None:
+        return self.request.get("name")
+
+    @property
+    def seed(self) -> int | None:
+        return self.request.get("seed")
+
+
+class Model(Record):
     __tablename__ = "models"
     __table_args__ = (UniqueConstraint("name", "version", name="one_model_a_version"),)
 
+    name: Mapped[str | None]
     version: Mapped[int | None]
+    dataset: Mapped[str]
+    method: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    seed: Mapped[int] = mapped_column(BigInteger)
     device: Mapped[str]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     columns: Mapped[list[dict[str, Any]]]
-    warnings: Mapped[list[dict[str, Any]]]
+    file: Mapped[str]
     alias_records: Mapped[list["Alias"]] = relationship(lazy="selectin", order_by="Alias.alias", viewonly=True)
 
     @property

@@ -1,97 +1,89 @@
-"""The store folder: opens its database, brings it up to date, and knows where its files are."""
+"""One process's hold on the store: its database, its files, and a scratch folder of its own."""
 
-import secrets
-import sqlite3
-import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Self, TypeVar
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from dbos import DBOS
-from filelock import FileLock
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy import Select, delete
+from sqlalchemy.orm import Session
 
 from imputo.errors import SetupError
-from imputo.registry.files import write_atomically
+from imputo.registry.database import Database
+from imputo.registry.errors import DiskFullError, UnavailableError
+from imputo.registry.files import Files
+from imputo.registry.records import Process
+from imputo.registry.scratch import locked, own_folder
+from imputo.registry.storage import Bucket, Folder
+from imputo.settings import Settings
 
-WRITE_GRACE_SECONDS = 600
+T = TypeVar("T")
+REGISTRY = "registry.db"
 
 
-def _configure(connection: sqlite3.Connection, _: Any) -> None:
-    connection.isolation_level = None  # `_begin` starts transactions instead
-    connection.execute("PRAGMA foreign_keys=ON")
-
-
-def _begin(connection: Connection) -> None:
-    # A writer takes the lock before it reads, so that what it checked still holds when it writes.
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+def _open_database(settings: Settings, folder: Path) -> Database:
+    if settings.database_url:
+        database = Database.postgresql(settings.database_url.get_secret_value())
+    else:
+        if not (folder / REGISTRY).exists():
+            (folder / REGISTRY).touch(mode=0o600)
+        database = Database.sqlite(folder / REGISTRY)
+    try:
+        database.refuse_if_newer()
+        database.migrate()
+    except UnavailableError as error:
+        cause = str(getattr(error.__cause__, "orig", error)).splitlines()[0]
+        raise SetupError(f"The database cannot be opened: {cause}") from error
+    return database
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
-        self.datasets, self.models, database = (
-            self.folder / "datasets",
-            self.folder / "models",
-            self.folder / "registry.db",
-        )
-        for path in (self.folder, self.datasets, self.models):
-            path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.url = URL.create("sqlite", database=str(database)).render_as_string()
-        self.engine = create_engine(self.url, connect_args={"timeout": 30}, max_overflow=-1)
-        event.listen(self.engine, "connect", _configure)
-        event.listen(self.engine, "begin", _begin)
-        self._writer = self.engine.execution_options(writes=True)
-        self._readers, self._writers = (sessionmaker(e, expire_on_commit=False) for e in (self.engine, self._writer))
-        with self._start_lock():
-            if not database.exists():
-                database.touch(mode=0o600)
-            self._migrate()
+    def __init__(self, settings: Settings, role: str = "tool") -> None:
+        self.folder, self.role = settings.store.resolve(), role
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with ExitStack() as opened:
+            with locked(self.folder):
+                self.database = _open_database(settings, self.folder)
+            opened.callback(self.database.close)
+            self.reading, self.writing = self.database.reading, self.database.writing
+            self.scratch = opened.enter_context(own_folder(self.folder / "scratch"))
+            self.process = self.scratch.name
+            storage = Bucket(settings.storage_url) if settings.storage_url else Folder(self.folder)
+            storage.check()
+            self.files = Files(self.database, storage, self.scratch)
+            self.beat()
+            self._opened = opened.pop_all()
 
-    def _start_lock(self) -> FileLock:
-        return FileLock(self.folder / "start.lock")
+    def __enter__(self) -> Self:
+        return self
 
-    def _migrate(self) -> None:
-        plain = self.engine.raw_connection()
-        plain.cursor().execute("PRAGMA journal_mode=WAL")
-        plain.close()
-        config = Config()
-        config.set_main_option("script_location", "imputo.registry:migrations")
-        try:
-            with self._writer.begin() as connection:
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-        except CommandError as error:
-            raise SetupError(f"A newer Imputo wrote the store at {self.folder} ({error}). Upgrade Imputo.") from error
-        DBOS.migrate(self.url)
+    def __exit__(self, *_: object) -> None:
+        with self._opened, suppress(UnavailableError, DiskFullError), self.writing() as session:
+            session.execute(delete(Process).where(Process.id == self.process))
 
-    def reading(self) -> Session:
-        return self._readers()
+    def show_life(self, session: Session) -> None:
+        """Also where this process was taken for dead."""
+        if record := session.get(Process, self.process):
+            record.beats += 1
+        else:
+            session.add(Process(id=self.process, role=self.role))
 
-    def writing(self) -> AbstractContextManager[Session]:
-        return self._writers.begin()
+    def beat(self) -> None:
+        with self.writing() as session:
+            self.show_life(session)
 
-    def dataset_path(self, dataset_id: str) -> Path:
-        return self.datasets / f"{dataset_id}.jsonl.gz"
+    def change_each(self, query: Select[T], change: Callable[[Session, T], None]) -> None:
+        """For a query that mostly finds nothing, and then need not wait for the other writers."""
+        with self.reading() as session:
+            if session.scalar(query.limit(1)) is None:
+                return
+        with self.writing() as session:
+            for record in session.scalars(query).all():
+                change(session, record)
 
-    def model_path(self, model_id: str) -> Path:
-        return self.models / f"{model_id}.safetensors"
-
-    def api_key(self) -> str:
-        """Made on first use."""
-        path = self.folder / "api_key"
-        with self._start_lock():
-            if not path.exists() or not path.read_text().strip():
-                write_atomically(path, secrets.token_urlsafe(32).encode())
-        return path.read_text().strip()
-
-    def remove_partial_files(self) -> None:
-        """Deletes what a crash left half-written. A file without a record stays: the registry may be an old backup."""
-        for path in self.folder.glob("*/*.partial"):
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > WRITE_GRACE_SECONDS:
-                    path.unlink()
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """A folder that is deleted after the block, or after a crash."""
+        with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)

@@ -1,4 +1,4 @@
-"""Runs migrations on the connection that `Store` hands over, inside its transaction."""
+"""Runs migrations on the connection that `Database` hands over, inside its transaction."""
 
 from alembic import context
 

@@ -1,0 +1,123 @@
+"""What POST /jobs takes, for each kind of job, and the record that it becomes."""
+
+import re
+import secrets
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError, WrapValidator, field_validator
+from sqlalchemy.orm import Session
+
+from imputo.api.common import ExpiresIn, Input, Reference
+from imputo.api.models import NAME_PATTERN
+from imputo.api.problems import explain
+from imputo.errors import InvalidInputError, quoted
+from imputo.evaluation import EvaluateOptions
+from imputo.imputer.bulk import BulkOptions
+from imputo.imputer.request import LARGEST_SEED
+from imputo.methods import DEFAULT_METHOD, find_method
+from imputo.registry.datasets import find_dataset
+from imputo.registry.models import ID_PATTERN, find_model
+from imputo.registry.records import Dataset, Job, Model
+from imputo.tables.column_types import ColumnOptions, check_declared_names
+
+_ON_THE_RECORD = {"kind", "dataset", "timeout", "expires_in", "model", "like"}
+
+
+class _JobIn(Input):
+    kind: str
+    dataset: Reference = Field(description="An id, or a name for the newest dataset that has it.")
+    timeout: float | None = Field(None, gt=0, description="The job fails once it has run for this many seconds.")
+
+    def record(self, session: Session) -> Job:
+        """References are resolved now, so that an alias that moves while the job waits changes nothing."""
+        dataset, asked = find_dataset(session, self.dataset), self.model_dump(mode="json", by_alias=True)
+        reference = asked.get("model") or asked.get("like")
+        model = find_model(session, reference) if reference else None
+        return Job(
+            kind=self.kind,
+            dataset=dataset.id,
+            needs_model=model and model.id,
+            model=model.id if model and asked.get("model") else None,
+            timeout=self.timeout,
+            expires_in=asked.get("expires_in"),
+            request={name: value for name, value in asked.items() if name not in _ON_THE_RECORD}
+            | self.settle(dataset, model),
+        )
+
+    def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
+        """Checks the request, and gives the fields that the job takes in another form than they were sent."""
+        return {}
+
+
+class _LearningJob(_JobIn):
+    seed: int = Field(0, ge=0, le=LARGEST_SEED)
+    columns: dict[str, ColumnOptions] = Field({}, description="What to change about single columns.")
+
+    def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
+        check_declared_names([column["name"] for column in dataset.columns], self.columns)
+        # Only what was given, since that alone overrides `like`.
+        return self.model_dump(mode="json", include={"columns"}, exclude_unset=True)
+
+
+class TrainJob(_LearningJob):
+    kind: Literal["train"] = "train"
+    method: str = Field(DEFAULT_METHOD, description="One of GET /methods.")
+    name: str | None = Field(None, pattern=NAME_PATTERN, description="The model becomes this name's next version.")
+    options: dict[str, Any] = Field({}, description="The method's options, as GET /methods lists them.")
+    like: Reference | None = Field(None, description="A model whose column settings to keep.")
+
+    @field_validator("name")
+    @classmethod
+    def _unlike_an_id(cls, name: str | None) -> str | None:
+        if name and re.fullmatch(ID_PATTERN, name):
+            raise ValueError("a name must not look like an id")
+        return name
+
+    def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
+        try:
+            options = find_method(self.method).options.model_validate(self.options)
+        except ValidationError as error:
+            raise InvalidInputError(f"{explain(error.errors(), 'options')} GET /methods lists the options.") from None
+        return super().settle(dataset, model) | {"options": options.model_dump(by_alias=True)}
+
+
+class ImputeJob(BulkOptions, _JobIn):
+    kind: Literal["impute"]
+    model: Reference = Field(description="An id, `name` (the newest), `name:3` or `name@alias`.")
+    expires_in: ExpiresIn = None
+
+    def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
+        return {"seed": secrets.randbelow(2**32) if self.seed is None else self.seed}
+
+
+class EvaluateJob(_LearningJob):
+    kind: Literal["evaluate"]
+    options: EvaluateOptions = Field(default_factory=EvaluateOptions)
+    model: Reference | None = Field(None, description="A model to score, which learned from another dataset.")
+    expires_in: ExpiresIn = None
+
+    def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
+        target = self.options.target
+        if target is not None and all(column["name"] != target for column in dataset.columns):
+            raise InvalidInputError(f"options.target: the dataset has no column {quoted(target)}. Name one it has.")
+        if model and model.dataset == dataset.id:
+            raise InvalidInputError(
+                "The model learned from this dataset, so its score would flatter it. Name another dataset, or leave "
+                "out model to train afresh."
+            )
+        label = f"{model.name}:{model.version}" if model and model.name else self.model or ""
+        return super().settle(dataset, model) | {"model_label": label}
+
+
+_KINDS: dict[str, type[_JobIn]] = {"train": TrainJob, "impute": ImputeJob, "evaluate": EvaluateJob}
+
+
+def _of_its_kind(body: Any, _: Any) -> _JobIn:
+    """A plain union would report the faults of every kind."""
+    kind = body.get("kind", "train") if isinstance(body, dict) else "train"
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"kind must be one of {', '.join(_KINDS)}")
+    return _KINDS[kind].model_validate(body)
+
+
+JobIn = Annotated[TrainJob | ImputeJob | EvaluateJob, WrapValidator(_of_its_kind)]

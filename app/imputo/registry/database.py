@@ -1,0 +1,140 @@
+"""The registry's database, SQLite or PostgreSQL. On both, writers take turns, so what one has checked still holds."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from dbos import DBOS
+from sqlalchemy import URL, Connection, Engine, Select, create_engine, event, exc, make_url
+from sqlalchemy.orm import Session, sessionmaker
+
+from imputo.errors import ImputoError, InvalidInputError, SetupError
+from imputo.registry.errors import DiskFullError, UnavailableError
+
+WAIT_SECONDS = 30
+WRITE_LOCK = 0x696D7075746F  # any number that no other program locks in this database
+# A process that stalls while it holds the lock loses its connection, and so cannot stop the others.
+_TAKE_TURN = (
+    f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '15s'; "
+    f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+)
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # `_begin` starts transactions instead
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _begin(connection: Connection) -> None:
+    writes = connection.get_execution_options().get("writes")
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+    else:
+        connection.exec_driver_sql(_TAKE_TURN if writes else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+
+
+def _explain(error: BaseException) -> ImputoError | None:
+    """For the driver's errors that are no fault in Imputo."""
+    code = getattr(error, "sqlite_errorname", None) or getattr(error, "sqlstate", None) or ""
+    kinds = {kind.__name__ for kind in type(error).__mro__}  # both drivers use the names of the DB-API
+    if code in ("SQLITE_FULL", "53100"):
+        return DiskFullError()
+    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return SetupError("The store's registry.db is damaged. Restore the store from a backup.")
+    if code.startswith("SQLITE_IOERR"):
+        return UnavailableError("The registry cannot be written. Check that the store's disk has room and works.")
+    if (code == "25P03" or kinds & {"OperationalError", "InterfaceError"}) and code != "SQLITE_ERROR":
+        return UnavailableError("The database does not answer. Try again shortly, and check it if this lasts.")
+    if "DataError" in kinds and "NUL" in str(error):
+        return InvalidInputError("A name or reference holds a NUL character. Remove it.")
+    return None
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except exc.TimeoutError as error:
+        raise UnavailableError("Every connection to the database is in use. Try again shortly.") from error
+    except Exception as error:
+        if explanation := _explain(getattr(error, "orig", error)):
+            raise explanation from error
+        raise
+
+
+class Database:
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.is_local = engine, engine.dialect.name == "sqlite"
+        self.url = engine.url.render_as_string(hide_password=False)
+        event.listen(engine, "begin", _begin)
+        self._readers = sessionmaker(engine, expire_on_commit=False)
+        self._writers = sessionmaker(engine.execution_options(writes=True), expire_on_commit=False)
+        self._compiled: dict[Select[Any], Any] = {}
+        self._migrations = Config()
+        self._migrations.set_main_option("script_location", "imputo.registry:migrations")
+
+    @classmethod
+    def sqlite(cls, path: Path) -> Self:
+        url = URL.create("sqlite", database=str(path))
+        engine = create_engine(url, connect_args={"timeout": WAIT_SECONDS}, max_overflow=-1, paramstyle="named")
+        event.listen(engine, "connect", _configure_sqlite)
+        return cls(engine)
+
+    @classmethod
+    def postgresql(cls, text: str) -> Self:
+        try:
+            url = make_url(text).set(drivername="postgresql+psycopg")
+        except (exc.ArgumentError, ValueError):
+            raise SetupError("IMPUTO_DATABASE_URL is no URL. Percent-encode the password's special signs.") from None
+        # Without these, a server that vanished holds a request for many minutes.
+        limits = {"connect_timeout": "5", "tcp_user_timeout": "20000", "keepalives_idle": "10"}
+        url = url.update_query_dict({name: value for name, value in limits.items() if name not in url.query})
+        return cls(create_engine(url, pool_pre_ping=True, pool_size=5, max_overflow=5, pool_timeout=WAIT_SECONDS))
+
+    @contextmanager
+    def _session(self, opening: AbstractContextManager[Session]) -> Iterator[Session]:
+        with _explained(), opening as session:
+            yield session
+
+    def reading(self) -> AbstractContextManager[Session]:
+        """Sees the registry as it was at one moment."""
+        return self._session(self._readers())
+
+    def writing(self) -> AbstractContextManager[Session]:
+        return self._session(self._writers.begin())
+
+    def look_up(self, query: Select[Any], **parameters: Any) -> list[tuple[Any, ...]]:
+        """For a constant query on a hot path: a tenth of the time of a session."""
+        if not (compiled := self._compiled.get(query)):
+            compiled = self._compiled[query] = query.compile(self.engine)
+        with _explained(), closing(self.engine.raw_connection()) as connection, closing(connection.cursor()) as cursor:
+            cursor.execute(compiled.string, compiled.params | parameters)
+            return list(cursor.fetchall())
+
+    def refuse_if_newer(self) -> None:
+        """Writes nothing."""
+        known = {script.revision for script in ScriptDirectory.from_config(self._migrations).walk_revisions()}
+        with self.reading() as session:
+            found = MigrationContext.configure(session.connection()).get_current_revision()
+        if found and found not in known:
+            self.close()
+            raise SetupError(f"A newer Imputo wrote this store (its format is {found}). Upgrade Imputo.")
+
+    def migrate(self) -> None:
+        if self.is_local:
+            with _explained(), closing(self.engine.raw_connection()) as plain:
+                plain.cursor().execute("PRAGMA journal_mode=WAL")
+        with self.writing() as session:
+            self._migrations.attributes["connection"] = session.connection()
+            command.upgrade(self._migrations, "head")
+        with _explained():
+            DBOS.migrate(self.url)
+
+    def close(self) -> None:
+        self.engine.dispose()

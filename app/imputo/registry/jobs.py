@@ -1,0 +1,116 @@
+"""Jobs' records, which are the truth about them, and their results."""
+
+import logging
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from imputo.errors import ConflictError, NotFoundError, quoted
+from imputo.logs import facts
+from imputo.registry.errors import GoneError
+from imputo.registry.files import discard
+from imputo.registry.records import UNFINISHED, Job, Process, after, now
+from imputo.registry.store import Store
+
+MOST_CRASHES = 5
+
+log = logging.getLogger(__name__)
+
+
+def find_job(session: Session, job_id: str) -> Job:
+    if job := session.get(Job, job_id):
+        return job
+    raise NotFoundError(f"There is no job {quoted(job_id)}. GET /jobs lists them.")
+
+
+def finish(job: Job, status: str, error: str | None = None) -> None:
+    job.status, job.error, job.finished_at = status, error, now()
+
+
+def release(job: Job) -> None:
+    """Lets any worker start the job again, and keeps the one that had it from publishing."""
+    job.status, job.progress, job.worker, job.started_at = "queued", 0.0, None, None
+
+
+def _count_crash(_: Session, job: Job) -> None:
+    job.crashes += 1
+    log.warning("A job has lost its worker", extra=facts(job=job.id))
+    if job.crashes < MOST_CRASHES:
+        release(job)
+    else:
+        finish(job, "failed", f"The service died {job.crashes} times during this job. Check its memory.")
+
+
+def release_abandoned_jobs(store: Store) -> None:
+    store.change_each(select(Job).where(Job.status == "running", Job.worker.not_in(select(Process.id))), _count_crash)
+
+
+def cancel_job(store: Store, job_id: str) -> Job:
+    """Its worker sees this when it next reports progress."""
+    with store.writing() as session:
+        job = find_job(session, job_id)
+        if job.status in UNFINISHED:
+            finish(job, "cancelled")
+        elif job.status != "cancelled":
+            raise ConflictError(f"The job has already {job.status}, so there is nothing to cancel.")
+    return job
+
+
+def require_success(job: Job) -> None:
+    if job.status != "succeeded":
+        raise ConflictError(f"The job has no result: its status is {job.status}. {job.error or ''}".strip())
+
+
+def result_file(job: Job) -> str:
+    require_success(job)
+    if not job.file:
+        raise GoneError("The job's result has expired or was deleted. Run the job again.")
+    return job.file
+
+
+def read_result(store: Store, job: Job) -> bytes:
+    return store.files.read(result_file(job))
+
+
+def _require_file_result(job: Job) -> None:
+    if job.kind == "train":
+        raise ConflictError("A train job's result is a model, which stays until DELETE /models/{ref}.")
+
+
+def _drop_result(session: Session, job: Job) -> None:
+    discard(session, job.file)
+    job.file, job.expires_at = None, None
+
+
+def set_result_expiry(store: Store, job_id: str, seconds: float | None) -> Job:
+    with store.writing() as session:
+        job = find_job(session, job_id)
+        _require_file_result(job)
+        if job.status not in UNFINISHED:
+            result_file(job)
+            job.expires_at = after(seconds)
+        job.expires_in = seconds
+    return job
+
+
+def delete_result(store: Store, job_id: str) -> None:
+    with store.writing() as session:
+        job = find_job(session, job_id)
+        _require_file_result(job)
+        require_success(job)
+        _drop_result(session, job)
+    store.files.tidy()
+
+
+def delete_job(store: Store, job_id: str) -> None:
+    with store.writing() as session:
+        job = find_job(session, job_id)
+        if job.status in UNFINISHED:
+            raise ConflictError(f"The job is {job.status}. Wait for it to end, or cancel it.")
+        discard(session, job.file)
+        session.delete(job)
+    store.files.tidy()
+
+
+def delete_expired_results(store: Store) -> None:
+    store.change_each(select(Job).where(Job.expires_at <= now()), _drop_result)

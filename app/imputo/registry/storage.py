@@ -1,0 +1,128 @@
+"""Where files lie: a folder, or an S3 bucket. A file appears whole or not at all, and never changes."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from imputo.registry.errors import UnavailableError
+
+CHUNK_BYTES = 2**20
+# Deleting takes a write to the registry, so files must not take the disk's last bytes.
+RESERVE_BYTES = 16 * 2**20
+
+
+class Storage(Protocol):
+    def put(self, key: str, source: Path) -> None:
+        """May move the source away."""
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        """Raises FileNotFoundError."""
+
+    def path(self, key: str) -> Path | None:
+        """Where the file can be read in place."""
+
+    def delete(self, key: str) -> None: ...
+
+    def check(self) -> None: ...
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    source.chmod(0o600)
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+class Folder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def put(self, key: str, source: Path) -> None:
+        if shutil.disk_usage(self._folder).free < RESERVE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        target = self.path(key)
+        if not target.parent.exists():
+            target.parent.mkdir(mode=0o700, exist_ok=True)
+            _sync(self._folder)
+        move_durably(source, target)
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        return file_chunks(self.path(key))
+
+    def path(self, key: str) -> Path:
+        return self._folder / key
+
+    def delete(self, key: str) -> None:
+        self.path(key).unlink(missing_ok=True)
+
+    def check(self) -> None:
+        if not os.access(self._folder, os.W_OK):
+            raise UnavailableError("The store's folder is gone or cannot be written. Check its disk.")
+
+
+@contextmanager
+def _reaching_s3() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except BaseError as error:
+        raise UnavailableError(
+            f"The file storage does not answer, or refuses ({type(error).__name__}). Try again shortly. If this "
+            "lasts, check IMPUTO_STORAGE_URL, the bucket and the AWS_* variables."
+        ) from error
+
+
+class Bucket:
+    """Takes its endpoint, region and credentials from the AWS_* variables."""
+
+    def __init__(self, url: str) -> None:
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        with _reaching_s3():
+            self._store = S3Store.from_url(
+                url,
+                # The default limit is on a whole transfer, which a large file or a slow reader would exceed.
+                client_options={"allow_http": endpoint.startswith("http://"), "timeout": "1h", "read_timeout": "60s"},
+                retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
+            )
+
+    def put(self, key: str, source: Path) -> None:
+        with _reaching_s3():
+            self._store.put(key, source, max_concurrency=4)
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with _reaching_s3():
+            yield from map(bytes, self._store.get(key).stream(CHUNK_BYTES))
+
+    def path(self, key: str) -> None:
+        return None
+
+    def delete(self, key: str) -> None:
+        with _reaching_s3(), suppress(FileNotFoundError):
+            self._store.delete(key)
+
+    def check(self) -> None:
+        with _reaching_s3():
+            self._store.list_with_delimiter("nothing")
