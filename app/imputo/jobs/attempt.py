@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from imputo.errors import ImputoError
@@ -105,8 +106,8 @@ class Attempt:
             with self._store.reading() as session:
                 if not self._own(session):  # a cancelled job no longer guards its dataset
                     raise _AbandonedError
-                record: Dataset | Model = session.get_one(kind, record_id)
-            return held.enter_context(self._store.files.local_copy(record.file))
+                key = session.scalars(select(kind.file).where(kind.id == record_id)).one()
+            return held.enter_context(self._store.files.local_copy(key))
 
         return str(self._through_outages(fetch))
 

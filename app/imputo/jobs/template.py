@@ -54,7 +54,7 @@ def _run_child(control: socket.socket, channel: int, device: str) -> int:
         _be_child(channel, device)
     os.close(channel)
     os.close(held_by_child)
-    select.select([control, ended], [], [])
+    select.select([control.fileno(), ended], [], [])
     os.close(ended)
     os.kill(child, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
