@@ -56,9 +56,7 @@ def is_gone(process):
 
 def job_process(process):
     """The child of the template process, under a worker."""
-    [template] = [
-        child for child in psutil.Process(process.pid).children() if "imputo.jobs.template" in child.cmdline()
-    ]
+    [template] = psutil.Process(process.pid).children()
     [child] = until(template.children)
     return child
 

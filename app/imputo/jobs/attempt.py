@@ -132,7 +132,7 @@ class Attempt:
         self._through_outages(lambda: self._publish(key, done))
 
     def _trim_child(self) -> None:
-        """Gives back what the job took. The memory of a GPU does not show in the child's size."""
+        """Gives back the memory that the job took. Under a limit, the next job must not be charged for any of it."""
         if self._child.grown_bytes > KEEP_CHILD_BELOW_BYTES or self._settings.job_memory_mb:
             self._child.replace()
 

@@ -17,7 +17,7 @@ from imputo.evaluation import EvaluateOptions, evaluate
 from imputo.imputer import Imputer, fit
 from imputo.imputer.bulk import BulkOptions, fill_into
 from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
-from imputo.numerics.devices import select_device
+from imputo.numerics.devices import device_for_work, select_device
 from imputo.registry.errors import DiskFullError, is_disk_full
 from imputo.tables.column_types import ColumnOptions
 from imputo.tables.datasets import open_dataset
@@ -99,7 +99,7 @@ def explain(error: Exception) -> str:
     return f"The job hit a fault in Imputo ({type(error).__name__}). The server's log has the details."
 
 
-def _perform(order: Message, device: torch.device, channel: Connection) -> Message:
+def _perform(order: Message, wanted_device: str, channel: Connection) -> Message:
     last_report = time.monotonic()
 
     def report(progress: float) -> None:
@@ -108,8 +108,9 @@ def _perform(order: Message, device: torch.device, channel: Connection) -> Messa
             last_report = time.monotonic()
             send(channel, {"progress": min(progress, 0.99)})
 
-    model = Imputer.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
     table = open_dataset(Path(order["dataset"]))
+    device = device_for_work(wanted_device, table.row_count * len(table.columns))
+    model = Imputer.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
     return KINDS[order["kind"]](Task(order["request"], table, model, Path(order["output"]), device, report))
 
 
@@ -125,7 +126,8 @@ def serve(channel: Connection, wanted_device: str) -> None:
     send(channel, {"ready": os.getpid()})
     while order := receive(channel):
         try:
-            send(channel, {"done": _perform(order, device, channel)})
+            send(channel, {"done": _perform(order, wanted_device, channel)})
         except Exception as error:
             send(channel, {"error": explain(error)})
+        torch.cuda.empty_cache()
     return None

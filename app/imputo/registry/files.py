@@ -3,11 +3,11 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from imputo.errors import ImputoError, NotFoundError, SetupError
@@ -15,6 +15,8 @@ from imputo.registry.database import Database
 from imputo.registry.errors import UnavailableError
 from imputo.registry.records import File, Process, new_id
 from imputo.registry.storage import Storage
+
+_KEPT = select(File.key).where(File.key == bindparam("key", ""), File.state == "kept")
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,13 @@ class Files:
             yield key
         finally:
             self._in_hand.discard(key)
-            self.tidy()
+            if not self._is_kept(key):
+                self.tidy()
+
+    def _is_kept(self, key: str) -> bool:
+        with suppress(ImputoError):
+            return bool(self._database.look_up(_KEPT, key=key))
+        return False
 
     def keep(self, session: Session, key: str) -> File:
         """Goes in the transaction that writes the file's record."""

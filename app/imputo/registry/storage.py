@@ -34,7 +34,7 @@ class Storage(Protocol):
     def check(self) -> None: ...
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -44,9 +44,9 @@ def _sync(path: Path) -> None:
 
 def move_durably(source: Path, target: Path) -> None:
     source.chmod(0o600)
-    _sync(source)
+    sync(source)
     source.replace(target)
-    _sync(target.parent)
+    sync(target.parent)
 
 
 def file_chunks(path: Path) -> Iterator[bytes]:
@@ -65,7 +65,7 @@ class Folder:
         target = self.path(key)
         if not target.parent.exists():
             target.parent.mkdir(mode=0o700, exist_ok=True)
-            _sync(self._folder)
+            sync(self._folder)
         move_durably(source, target)
 
     def chunks(self, key: str) -> Iterator[bytes]:

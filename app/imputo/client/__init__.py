@@ -1,0 +1,7 @@
+"""The Python client. It loads neither torch nor any of the server."""
+
+from imputo.client.client import Client
+from imputo.client.errors import ClientError, JobError, RefusedError, UnreachableError
+from imputo.client.frames import Filled
+
+__all__ = ["Client", "ClientError", "Filled", "JobError", "RefusedError", "UnreachableError"]

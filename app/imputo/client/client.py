@@ -1,0 +1,212 @@
+"""Imputo's routes as methods. Records come as the dicts that the API answers with."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal, Self
+from urllib.parse import quote
+
+import httpx
+import pandas as pd
+from tqdm.auto import tqdm
+
+from imputo.client.errors import ClientError, JobError
+from imputo.client.frames import Answers, Filled, to_arrow, to_parquet
+from imputo.client.transport import Transport
+from imputo.whole_file import check_target, format_of, replacing
+
+Record = dict[str, Any]
+Resource = Literal["datasets", "jobs", "models"]
+# A str is a dataset's id or name, and never a path.
+Data = str | Path | pd.DataFrame
+
+CELLS_A_REQUEST = 1_000_000
+# An upload that a method makes for itself is deleted after use, or by this expiry if the client dies first.
+TEMPORARY_SECONDS = 24 * 3600
+
+
+def _path(*parts: str) -> str:
+    # Dots too, since `..` would otherwise be a step up.
+    return "".join("/" + quote(part, safe="").replace(".", "%2E") for part in parts)
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _once(key: str | None) -> dict[str, str]:
+    return {"Idempotency-Key": key or uuid.uuid4().hex}
+
+
+class Client:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        retries: int = 8,
+        progress: bool | None = None,
+        timeout: float = 600,
+        **http: Any,
+    ) -> None:
+        """`url` and `key` default to IMPUTO_URL and IMPUTO_KEY. `progress` defaults to bars in a terminal or notebook.
+
+        Further arguments go to `httpx.Client`.
+        """
+        url, key = url or os.environ.get("IMPUTO_URL") or "http://127.0.0.1:8000", key or os.environ.get("IMPUTO_KEY")
+        headers = http.pop("headers", {}) | ({"Authorization": f"Bearer {key.strip()}"} if key else {})
+        limits = httpx.Timeout(timeout, connect=10)
+        self._server = Transport(httpx.Client(base_url=url, headers=headers, timeout=limits, **http), retries)
+        self._hide_bars = None if progress is None else not progress
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._server.http.close()
+
+    def get(self, resource: Resource, reference: str) -> Record:
+        return self._server.json("GET", _path(resource, reference))
+
+    def each(self, resource: Resource, **filters: str | None) -> Iterator[Record]:
+        """Newest first, through all pages."""
+        offset = 0
+        while True:
+            page = self._server.json("GET", _path(resource), params=_given(filters) | {"limit": 500, "offset": offset})
+            yield from page["items"]
+            if (offset := offset + page["limit"]) >= page["total"]:
+                return
+
+    def delete(self, resource: Resource, reference: str) -> None:
+        # By id, since a repeated request for a name would go on to delete the next of that name.
+        self._server.json("DELETE", _path(resource, self.get(resource, reference)["id"]))
+
+    def upload(
+        self,
+        table: Path | str | pd.DataFrame,
+        name: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Record:
+        """Registers a file, or a DataFrame without its index. Options are `expires_in` and those for reading."""
+        with ExitStack() as opened:
+            content = (
+                to_parquet(to_arrow(table))
+                if isinstance(table, pd.DataFrame)
+                else opened.enter_context(Path(table).open("rb"))
+            )
+            return self._server.json(
+                "POST",
+                "/datasets",
+                params=_given({"name": name, **options}),
+                files={"file": ("table", content)},
+                headers=_once(idempotency_key),
+            )
+
+    def submit(self, *, idempotency_key: str | None = None, **body: Any) -> Record:
+        """Starts a job of any kind, and does not wait for it."""
+        return self._server.json("POST", "/jobs", json=_given(body), headers=_once(idempotency_key))
+
+    def wait(self, job_id: str) -> Record:
+        """Raises JobError unless the job succeeds."""
+        with tqdm(total=1.0, disable=self._hide_bars, bar_format="{l_bar}{bar}| {elapsed}", leave=False) as bar:
+            while True:
+                seconds = 30 if bar.disable else 1
+                job = self._server.json("GET", _path("jobs", job_id), headers={"Prefer": f"wait={seconds}"})
+                bar.set_description_str(f"{job['kind']} {job['status']}: ", refresh=False)
+                bar.update(job["progress"] - bar.n)
+                if job["status"] == "succeeded":
+                    return job
+                if job["status"] not in ("queued", "running"):
+                    raise JobError(job)
+
+    def cancel(self, job_id: str) -> Record:
+        return self._server.json("POST", _path("jobs", job_id, "cancel"))
+
+    def result(self, job_id: str) -> Record:
+        """The model of a train job, or the figures of an evaluate job."""
+        return self._server.json("GET", _path("jobs", job_id, "result"))
+
+    def download(self, job_id: str, target: Path | str) -> None:
+        """Streams a job's result into a file, which appears whole or not at all."""
+
+        def save(answer: httpx.Response) -> None:
+            with replacing(Path(target)) as partial, partial.open("wb") as file:
+                file.writelines(answer.iter_bytes())
+
+        self._server.call("GET", _path("jobs", job_id, "result"), save)
+
+    @contextmanager
+    def _finished(self, data: Data, read: dict[str, Any] | None, body: dict[str, Any]) -> Iterator[Record]:
+        """Runs a job. A table that had to be uploaded for it is deleted afterwards."""
+        with ExitStack() as temporary:
+            if not isinstance(data, str):
+                if body.get("idempotency_key"):
+                    raise ClientError("An idempotency key needs a registered dataset. Upload the table first.")
+                data = self.upload(data, expires_in=TEMPORARY_SECONDS, **(read or {}))["id"]
+                temporary.callback(self._tidy, "DELETE", "datasets", data)
+            job = self.submit(dataset=data, **body)
+            try:
+                job = self.wait(job["id"])
+            except KeyboardInterrupt:
+                self._tidy("POST", "jobs", job["id"], "cancel")
+                raise
+            yield job
+
+    def _tidy(self, method: str, *parts: str) -> None:
+        """One try, whose failure must not hide the outcome."""
+        with suppress(httpx.HTTPError):
+            self._server.http.request(method, _path(*parts), timeout=10)
+
+    def train(
+        self, data: Data, name: str | None = None, *, read: dict[str, Any] | None = None, **fields: Any
+    ) -> Record:
+        """Waits for the model. Fields are those of a train job, and `read` has the options for reading a file."""
+        with self._finished(data, read, {"kind": "train", "name": name, **fields}) as job:
+            return self.result(job["id"])
+
+    def evaluate(self, data: Data, *, read: dict[str, Any] | None = None, **fields: Any) -> Record:
+        """Waits for the figures. Fields are those of an evaluate job."""
+        with self._finished(data, read, {"kind": "evaluate", **fields}) as job:
+            return self.result(job["id"])
+
+    def impute_to_file(
+        self, model: str, data: Data, target: Path | str, *, read: dict[str, Any] | None = None, **fields: Any
+    ) -> Record:
+        """Fills a table of any size by a bulk job, in the format that the target's name says. Returns the job."""
+        check_target(target := Path(target))
+        keeps = "expires_in" in fields or fields.get("idempotency_key")
+        defaults = {"kind": "impute", "model": model, "format": format_of(target), "expires_in": TEMPORARY_SECONDS}
+        with self._finished(data, read, defaults | fields) as job:
+            self.download(job["id"], target)
+            if not keeps:
+                self._tidy("DELETE", "jobs", job["id"], "result")
+            return job
+
+    def promote(self, model: str, alias: str) -> Record:
+        """Makes `name@alias` mean this model."""
+        return self._server.json("PUT", _path("models", model, "aliases", alias))
+
+    def impute(self, model: str, frame: pd.DataFrame, **fields: Any) -> Filled:
+        """Fields are those of /impute. A long table goes in pieces, to one model and with one seed."""
+        table, fields = to_arrow(frame), _given(fields) | {"model": model}
+        answers, offset = Answers(frame, table.schema), fields.pop("row_offset", 0)
+        step = max(1, CELLS_A_REQUEST // (max(1, table.num_columns) * (1 + fields.get("draws", 0))))
+        starts = range(0, max(1, len(frame)), step)
+        for start in tqdm(starts, "impute", disable=self._hide_bars if len(starts) > 1 else True, leave=False):
+            answer = self._server.json(
+                "POST",
+                "/impute",
+                params=fields | {"row_offset": offset + start},
+                content=to_parquet(table.slice(start, step)),
+                headers={"Accept": "application/json"},
+            )
+            answers.add(answer)
+            fields |= {"model": answer["model"], "seed": answer["seed"]}
+        return answers.filled(fields["model"], fields["seed"])
