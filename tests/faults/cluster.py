@@ -21,10 +21,10 @@ BODY = json.dumps({"rows": example_rows(4000)}).encode()
 @contextmanager
 def half_sent_upload(api):
     with socket.create_connection((api.base_url.host, api.base_url.port), timeout=120) as connection:
-        head = (
-            f"POST /datasets HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {len(BODY)}\r\n\r\n"
-        )
-        connection.sendall(head.encode() + BODY[:-1000])
+        headers = f"Host: a\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {len(BODY)}\r\nExpect: 100-continue"
+        connection.sendall(f"POST /datasets HTTP/1.1\r\n{headers}\r\n\r\n".encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")  # the route has begun to read
+        connection.sendall(BODY[:-1000])
 
         def finish():
             connection.sendall(BODY[-1000:])

@@ -7,7 +7,7 @@ import pytest
 
 from imputo.example import example_rows
 from tests.faults.cluster import Cluster, half_sent_upload
-from tests.service import WAIT, job_process, refusal, until
+from tests.service import WAIT, job_process, refusal
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,6 @@ def test_a_failed_allocation_fails_only_its_job(cluster, point, cause):
 def test_too_many_uploads_at_once_are_turned_away(cluster):
     api = cluster.api
     with half_sent_upload(api) as first, half_sent_upload(api) as second:
-        until(lambda: api.post("/impute", json={}).status_code == 503)
         answer = api.post("/datasets", json={"rows": [{"a": 1}]})
         assert "IMPUTO_MAX_REQUESTS" in refusal(answer, 503) and answer.headers["retry-after"] == "1"
         assert api.get("/health").is_success and first() == second() == b"HTTP/1.1 201"
