@@ -1,12 +1,8 @@
-import shutil
-
 import pandas as pd
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from imputo.example import example_rows
-
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+from tests.browser import browsing
 
 
 def execute(section, status):
@@ -17,14 +13,13 @@ def execute(section, status):
     return section.locator(".live-responses-table")
 
 
-@pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome on PATH")
 def test_the_whole_flow_can_be_clicked_through_offline(server, tmp_path):
     pd.DataFrame(example_rows(40)).to_csv(tmp_path / "visits.csv", index=False)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
+    with browsing() as page:
         asked = []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(str(server.base_url))
+        page.get_by_role("link", name="/docs").click()
 
         def open_route(path):
             section = page.locator(".opblock-post", has=page.locator(f'[data-path="{path}"]'))
@@ -40,6 +35,7 @@ def test_the_whole_flow_can_be_clicked_through_offline(server, tmp_path):
         expect(execute(open_route("/jobs"), "202")).to_contain_text("succeeded")
         impute = open_route("/impute")
         expect(execute(impute, "200")).to_contain_text('"certainty"')
+        expect(execute(open_route("/pool"), "200")).to_contain_text('"fraction_missing_information"')
         choose_file(datasets)
         expect(execute(datasets, "201")).to_contain_text('"row_count": 40')
         choose_file(impute)

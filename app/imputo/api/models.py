@@ -3,8 +3,6 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Query
-from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader
 from pydantic import Field
 
 from imputo.api.common import NO_QUERY, Moment, Output, Page, Paging, Served, WarningOut, page
@@ -13,7 +11,6 @@ from imputo.registry.records import Model
 from imputo.tables.columns import ColumnType
 
 router = APIRouter(prefix="/models", tags=["models"])
-_templates = Environment(loader=PackageLoader("imputo.api"), autoescape=True)
 
 NAME_PATTERN = r"^\w[\w.-]{0,99}$"
 Ref = Annotated[str, Path(description="An id, `name` (the newest), `name:3` or `name@alias`.", examples=["patients"])]
@@ -77,12 +74,6 @@ def list_models(paging: Annotated[ModelPaging, Query()], service: Served) -> dic
 def get_model(ref: Ref, service: Served) -> Model:
     with service.store.reading() as session:
         return models.find_model(session, ref)
-
-
-@router.get("/{ref}/report", response_class=HTMLResponse, dependencies=NO_QUERY)
-def get_model_report(ref: Ref, service: Served) -> str:
-    """A page on how well the model fills each column."""
-    return _templates.get_template("report.html").render(model=ModelOut.model_validate(get_model(ref, service)))
 
 
 @router.delete("/{ref}", status_code=204, dependencies=NO_QUERY)

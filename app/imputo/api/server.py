@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
-from imputo.api import about, datasets, impute, jobs, metrics, models, pool
+from imputo.api import about, datasets, impute, jobs, metrics, models, pages, pool
 from imputo.api.common import Service
 from imputo.api.faults import answer_faults_with_problems
 from imputo.api.guard import DOCS_FILES, Guard
@@ -80,9 +79,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     # Routes are tried in order, and /impute is the one in a hurry.
-    for resource in (impute, datasets, jobs, pool, models, about, metrics):
+    for resource in (impute, datasets, jobs, pool, models, pages, about, metrics):
         app.include_router(resource.router)
-    app.add_route("/", lambda _: RedirectResponse("/docs"), include_in_schema=False)
     app.add_middleware(Guard, keys, int(settings.max_body_mb * 2**20), settings.max_requests)
     app.add_middleware(Observer)
     answer_errors_with_problems(app)

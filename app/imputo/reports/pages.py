@@ -1,0 +1,51 @@
+"""Fills the templates, which escape every value."""
+
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+NOTHING = "\N{EN DASH}"
+MOST_WARNINGS = 50
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return NOTHING
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, digits, fractional=False, trim="-")
+
+
+def fixed(value: float | None, decimals: int = 3) -> str:
+    return NOTHING if value is None else f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def share(value: float | None) -> str:
+    """Never 0% or 100% for what is not."""
+    if value is None:
+        return NOTHING
+    return "<1%" if 0 < value < 0.01 else ">99%" if 0.99 < value < 1 else f"{value:.0%}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def _moment(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M UTC")
+
+
+_templates = Environment(
+    loader=PackageLoader("imputo.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_templates.filters.update(number=number, fixed=fixed, share=share, counted=count, moment=_moment)
+_templates.globals["most_warnings"] = MOST_WARNINGS
+
+
+def render(page: str, **values: Any) -> str:
+    # JSON can carry half of a surrogate pair, and UTF-8 cannot.
+    return _templates.get_template(f"{page}.html").render(values).encode(errors="replace").decode()
