@@ -1,13 +1,17 @@
 """Small seeded tables, and shorthands for the library."""
 
+import io
 from functools import cache
 
 import numpy as np
 import pytest
 
 from imputo.imputer import FillOptions, fit
-from imputo.tables.column_types import ColumnOptions
+from imputo.imputer.bulk import BulkOptions, fill_stream
+from imputo.tables.column_options import ColumnOptions
+from imputo.tables.files import read_file
 from imputo.tables.json_rows import table_from_rows
+from imputo.tables.read_options import ReadOptions
 
 _QUICK_UA_ADV = {"cycles": 3, "discriminator_steps": 5, "imputer_steps": 25, "learning_rate": 0.03}
 QUICK_OPTIONS = {
@@ -59,6 +63,19 @@ def garden_model(method):
 
 def fill(model, rows, **options):
     return model.impute(table_from_rows(rows), FillOptions(**{"seed": 0} | options))
+
+
+def read(content, known=(), **options):
+    return read_file(
+        io.BytesIO(content.encode() if isinstance(content, str) else content), ReadOptions(**options), known
+    )
+
+
+def fill_file(model, content, reading=None, **options):
+    """The filled file, and the codes of its warnings."""
+    table, sink = read(content, model.column_names, **reading or {}), io.BytesIO()
+    written = fill_stream(model, table, sink, BulkOptions(**{"seed": 0, "format": table.read_as["format"]} | options))
+    return sink.getvalue(), warning_codes(written)
 
 
 def nearly(row):

@@ -8,15 +8,10 @@ from hypothesis import strategies as st
 
 from imputo.errors import ImputoError, InvalidInputError, TooLargeError
 from imputo.tables.column_types import ColumnOptions, type_columns
-from imputo.tables.files import read_file
-from imputo.tables.json_rows import parse_json_request, table_from_rows
-from imputo.tables.table import ReadOptions
+from imputo.tables.json_rows import table_from_rows
+from tests.samples import read
 
 CLEAN = "town,price,day\nKöln,1250.5,2024-01-13\nLiège,,2024-02-01\nKöln,-3.25,\nLiège,7,2024-03-02\n"
-
-
-def read(content, **options):
-    return read_file(content.encode() if isinstance(content, str) else content, ReadOptions(**options)).table
 
 
 def meaning(table):
@@ -60,12 +55,11 @@ def test_a_file_as_people_save_it_means_the_same(saved):
         (CLEAN + "Köln,1,2024-01-01,extra\n", "Line 6 has 4 cells"),
         (CLEAN + "Köln,2024-01-01\n", "Line 6 has 2 cells"),
         (CLEAN + 'Köln,"1\nLiège,2,\n', "Line 6 has a stray or unclosed quote"),
-        (CLEAN + "Total,1254.25,\n", "last row holds totals"),
+        (CLEAN + "Total,1254.25,\n", "row 5, holds totals"),
         ("mass,length\nkg,m\n" + "1,2\n" * 5, "holds units"),
-        ("a,a\n1,2\n", "2 columns are named 'a'"),
         ("a;b\n1,234;x\n2,500;y\n", "could be 1234 or 1.234"),
         ("a\n1e999\n", "Row 1, column 'a'"),
-        (b"PK\x03\x04", "Excel workbook"),
+        (b"PK\x03\x04", "workbook cannot be read"),
         (b"PAR1\x15\x00cut short", "Parquet file cannot be read"),
         (b"\x00\x01\x02\x81", "not text"),
         (" \n", "no table"),
@@ -91,11 +85,11 @@ def test_a_file_without_a_header_keeps_its_first_row():
 
 
 def test_another_delimiter_in_every_row_stays_text():
-    assert read("n,tags\n" + "1,a;b\n" * 9).columns["tags"] == ["a;b"] * 9
+    assert read("n,tags\n" + "1,a;b\n" * 9).cells("tags") == ["a;b"] * 9
 
 
 def test_one_column_keeps_its_name_and_its_gaps():
-    assert read("body mass\n1\n\n3\n").columns == {"body mass": ["1", "", "3"]}
+    assert read("body mass\n1\n\n3\n").cells("body mass") == ["1", "", "3"]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +120,7 @@ def test_a_sentinel_is_pointed_out_and_can_be_declared():
 
 def test_json_that_would_lose_a_value_is_refused():
     with pytest.raises(InvalidInputError, match="key 'a' twice"):
-        parse_json_request(b'{"rows": [{"a": 1, "a": 2}]}')
+        read(b'{"rows": [{"a": 1, "a": 2}]}')
 
 
 def test_too_many_columns_are_refused():
@@ -138,7 +132,7 @@ def test_too_many_columns_are_refused():
 def test_no_row_vanishes(rows, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([["x", "y", "z"], *rows])
-    assert [list(row) for row in zip(*read(text.getvalue()).columns.values(), strict=True)] == rows
+    assert [list(row) for row in zip(*map(read(text.getvalue(), empty_rows="gaps").cells, "xyz"), strict=True)] == rows
 
 
 @given(st.text('a1,;"\n\r#.-/ ', max_size=40) | st.binary(max_size=20))

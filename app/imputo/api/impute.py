@@ -1,19 +1,26 @@
 """/impute"""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from imputo.api import examples
-from imputo.api.answers import Answer, ImputeOut, choose_format
-from imputo.api.common import Input, Reference, Served, Service
-from imputo.api.uploads import CSV, JSON, PARQUET, Upload, add_parameter, describe_upload, read_upload
-from imputo.imputer import FillOptions, Imputer
-from imputo.registry.models import find_model
-from imputo.tables.files import Source, looks_like_json, read_file
-from imputo.tables.json_rows import parse_json_request, table_from_rows
-from imputo.tables.table import ReadOptions
+from imputo.api.answers import ImputeOut, choose_format, file_answer, json_answer
+from imputo.api.common import Input, Reference, Service
+from imputo.api.uploads import RowsBody, Upload, describe_upload, receive_upload, with_fields
+from imputo.imputer import FillOptions
+from imputo.imputer.bulk import BulkOptions
+from imputo.tables.files import read_file
+from imputo.tables.read_options import ReadOptions
+from imputo.tables.writing import MEDIA_TYPES
+
+T = TypeVar("T")
+# Work this small takes less than handing it to a thread and back.
+TINY_BYTES, TINY_ROWS, TINY_CELLS = 4096, 4, 100
+BYTES_IN_CELL = 8
 
 router = APIRouter(tags=["impute"])
 
@@ -23,48 +30,54 @@ class ModelChoice(Input):
     certainty: bool = Field(False, description="Adds COLUMN_certainty columns to a file. JSON always has certainty.")
 
 
-class FileParameters(ReadOptions, FillOptions, ModelChoice):
+class Parameters(FillOptions, ModelChoice):
     pass
 
 
-class ImputeIn(FillOptions, ModelChoice):
-    rows: list[dict[str, Any]] = Field(description='A gap is null, "", an absent key, or one of the gap markers.')
+class FileParameters(ReadOptions, Parameters):
+    pass
 
 
-def _load(service: Service, reference: str) -> tuple[str, Imputer]:
-    with service.store.reading() as session:
-        model_id = find_model(session, reference).id
-    return model_id, service.cache.get(model_id)
+class ImputeIn(RowsBody, Parameters):
+    pass
 
 
-def _fill(service: Service, upload: Upload, accept: str) -> Response:
-    options: ImputeIn | FileParameters
-    if upload.labelled_json or looks_like_json(upload.content):
-        for name, value in parse_json_request(upload.content).items():
-            add_parameter(upload.parameters, name, value)
-        options = ImputeIn.model_validate(upload.parameters)
-        model_id, imputer = _load(service, options.model)
-        source, sent_as, rows = Source(table_from_rows(options.rows)), JSON, options.rows
-    else:
-        options = FileParameters.model_validate(upload.parameters)
-        model_id, imputer = _load(service, options.model)
-        source = read_file(upload.content, options, imputer.column_names)
-        sent_as, rows = CSV if source.layout else PARQUET, None
-    media_type = choose_format(accept, sent_as)
-    answer = Answer(model_id, imputer.impute(source.table, options), options)
-    return answer.as_json(rows) if media_type == JSON else answer.as_file(source, media_type, options.certainty)
+async def _run(service: Service, size: int, is_tiny: bool, work: Callable[[], T]) -> T:
+    return work() if is_tiny else await service.compute(size, work)
+
+
+async def _answer(service: Service, upload: Upload, accept: str) -> Response:
+    reading, given = upload.split_parameters()
+    # A file's header is found by the model's names. A JSON body may name its model only after its rows.
+    named = await service.model(Parameters.model_validate(given).model) if "model" in given else None
+    read = partial(read_file, upload.file, reading, named[1].column_names if named else (), is_request=True)
+    is_tiny = upload.size < TINY_BYTES and upload.file.read(1) == b"{"  # so not a small archive of much
+    upload.file.seek(0)
+    table = await _run(service, upload.size, is_tiny, read)
+    options = Parameters.model_validate(with_fields(given, table.heading.fields.items()))
+    model_id, imputer = named or await service.model(options.model)
+    cells = table.row_count * max(len(table.columns), len(imputer.fields)) * (1 + options.draws)
+    if (form := choose_format(accept, table)) == "json":
+        is_tiny = table.row_count <= TINY_ROWS and cells <= TINY_CELLS and not options.draws and not options.raw
+        return await _run(
+            service, cells * BYTES_IN_CELL, is_tiny, partial(json_answer, model_id, imputer, table, options)
+        )
+    bulk = BulkOptions.model_validate(options.model_dump(exclude={"model"}) | {"format": form})
+    answer = partial(file_answer, model_id, imputer, table, bulk, service.store.scratch)
+    return await service.compute(max(upload.size, cells * BYTES_IN_CELL), answer)
 
 
 @router.post(
     "/impute",
-    responses={200: {"model": ImputeOut, "content": {CSV: {}, PARQUET: {}}}},
+    responses={200: {"model": ImputeOut, "content": {kind: {} for kind in MEDIA_TYPES.values()}}},
     openapi_extra=describe_upload(FileParameters, ImputeIn, examples.IMPUTE),
 )
-async def impute(request: Request, service: Served) -> Response:
-    """Fill the gaps of JSON rows, or of a CSV or Parquet file.
+async def impute(request: Request) -> Response:
+    """Fill the gaps of JSON rows, or of a CSV, xlsx, Parquet or JSON Lines file.
 
     For a file, choose the body type `multipart/form-data` and give `model` and the other fields as parameters. The
     answer has the format of the request unless `Accept` names another.
     """
-    upload = await read_upload(request)
-    return await service.compute(len(upload.content), lambda: _fill(service, upload, request.headers.get("accept", "")))
+    service: Service = request.app.state.service
+    async with receive_upload(request, service.store.scratch) as upload:
+        return await _answer(service, upload, request.headers.get("accept", "").strip())

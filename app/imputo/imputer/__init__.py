@@ -2,7 +2,7 @@
 
 from imputo.imputer.fitting import fit
 from imputo.imputer.model import Imputer
-from imputo.imputer.request import FillOptions
+from imputo.imputer.options import FillOptions
 from imputo.imputer.result import Result
 
 __all__ = ["FillOptions", "Imputer", "Result", "fit"]

@@ -1,24 +1,49 @@
-"""Fills a table of any size into a file."""
+"""Fills a table of any size into a file, in memory that does not grow with it.
 
-from collections.abc import Callable
+The fills of all chunks go to a temporary file first. The long form needs them draw by draw, a Parquet file needs to
+know its types before its first row, and a bad cell in the last row must leave no half of an answer.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from tempfile import SpooledTemporaryFile
+from typing import IO, Self
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, model_validator
 
 from imputo.errors import Notice
 from imputo.imputer.model import Imputer
-from imputo.imputer.request import FillOptions
-from imputo.tables.csv_file import CsvLayout
-from imputo.tables.files import Source
+from imputo.imputer.options import FillOptions
+from imputo.imputer.result import ColumnResult
+from imputo.tables.cells import Floats
+from imputo.tables.limits import check_result_size
+from imputo.tables.read_options import Format
 from imputo.tables.table import Table
-from imputo.tables.writing import write_csv, write_parquet
+from imputo.tables.writing import write_sheet
+from imputo.tables.writing.sheet import Block, Patch, Sheet, check_added_names
+
+DRAWN_CELLS_AT_ONCE = 4_000_000
+SPOOLED_BYTES = 2**22
+CERTAINTY_DECIMALS = 4
+FILLING_SHARE = 0.85  # of the progress; the rest is writing
+_ROWS, _CERTAINTY, _FILLS = 0, 1, 2  # the first arrays of a column in the spool; its draws follow
 
 
 class BulkOptions(FillOptions):
-    format: Literal["csv", "parquet"] | None = Field(None, description="Of the result.")
+    format: Format | None = Field(
+        None, description="Of the result. By default CSV and xlsx stay so; the rest is Parquet."
+    )
     certainty: bool = Field(False, description="Adds COLUMN_certainty columns.")
+
+    @model_validator(mode="after")
+    def _fit_a_file(self) -> Self:
+        if self.raw:
+            raise ValueError("a file has no place for raw output, which only a JSON answer of /impute has")
+        if self.draws and self.min_certainty:
+            raise ValueError("min_certainty applies to the best fill, and a file of draws has none; ask for them apart")
+        return self
 
 
 @dataclass(frozen=True)
@@ -30,14 +55,88 @@ class Written:
     notices: list[Notice]
 
 
+class _Spool:
+    """For each chunk and each of its columns with gaps, arrays with one number for each gap."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.places: list[dict[str, tuple[int, int]]] = []
+
+    def add(self, results: list[ColumnResult]) -> None:
+        self.places.append({})
+        for result in results:
+            rounded = result.read.field.rounded
+            fills = rounded(result.fill)
+            if result.withheld is not None:
+                fills[result.withheld] = np.nan
+            # Rounded down, so that a cell that stays empty never shows the certainty that was asked for.
+            certainty = np.floor(result.chances * 10**CERTAINTY_DECIMALS + 1e-6) / 10**CERTAINTY_DECIMALS
+            self.places[-1][result.name] = (self._file.tell(), fills.nbytes)
+            self._file.write(np.vstack([result.rows, certainty, fills, rounded(result.draws.T)], dtype=float).tobytes())
+
+    def array(self, chunk: int, name: str, number: int) -> Floats:
+        start, size = self.places[chunk][name]
+        self._file.seek(start + number * size)
+        return np.frombuffer(self._file.read(size))
+
+
+def _block(spool: _Spool, number: int, chunk: Table, copy: int, certain: dict[str, str], options: BulkOptions) -> Block:
+    """With draws, the long form that R's mice::as.mids reads: copy 0 is the table as sent, and then come the draws."""
+    block = Block(chunk, {}, after={added: np.full(chunk.row_count, np.nan) for added in certain.values()})
+    for name in spool.places[number]:
+        rows = spool.array(number, name, _ROWS).astype(np.intp)
+        as_sent = options.draws and not copy
+        values = np.full(len(rows), np.nan) if as_sent else spool.array(number, name, _FILLS + copy)
+        block.patches[name] = Patch(rows, values)
+        if certain:
+            block.after[certain[name]][rows] = spool.array(number, name, _CERTAINTY)
+    if options.draws:
+        block.before[".imp"] = np.full(chunk.row_count, copy)
+        block.before[".id"] = np.arange(chunk.row_count) + options.row_offset + chunk.first_row + 1
+    return block
+
+
+def fill_stream(
+    imputer: Imputer,
+    table: Table,
+    sink: IO[bytes],
+    options: BulkOptions,
+    report: Callable[[float], None] = lambda _: None,
+    folder: Path | None = None,
+) -> Written:
+    """`folder` is where the temporary file goes."""
+    filling, copies = imputer.filling(table, options), 1 + options.draws
+    request, width = filling.request, max(len(table.columns), len(imputer.fields))
+    check_result_size(table.row_count, width, copies)
+    # Also for columns without a gap, so that each piece of a table gets the same columns.
+    filled = (column.name for field, column in zip(request.fields, request.columns, strict=True) if field.fillable)
+    certain = {name: f"{name}_certainty" for name in filled if options.certainty}
+    before, chunk_rows = [".imp", ".id"] * bool(options.draws), max(1, DRAWN_CELLS_AT_ONCE // (width * copies))
+    check_added_names(table, [*before, *certain.values()])
+    sent_as = table.read_as["format"]
+    form = options.format or (sent_as if sent_as in ("csv", "xlsx") else "parquet")
+    with SpooledTemporaryFile(SPOOLED_BYTES, dir=folder and str(folder)) as file:
+        spool = _Spool(file)
+        for chunk in table.chunks(chunk_rows):
+            spool.add(filling.fill(chunk)[1])
+            report(FILLING_SHARE * (chunk.first_row + chunk.row_count) / max(1, table.row_count))
+        notices = filling.notices()
+
+        def blocks() -> Iterator[Block]:
+            for copy in range(copies):
+                for number, chunk in enumerate(table.chunks(chunk_rows)):
+                    yield _block(spool, number, chunk, copy, certain, options)
+
+        known = {column.name: column for column in request.columns}
+        sheet = Sheet(table, known, request.absent, before, list(certain.values()), table.row_count * copies, blocks)
+        media_type = write_sheet(sheet, form, sink)
+    options.check_strict(sheet.notices)
+    report(1.0)
+    return Written(filling.seed, table.row_count, media_type, form, notices + sheet.notices)
+
+
 def fill_into(
     imputer: Imputer, table: Table, target: Path, options: BulkOptions, report: Callable[[float], None] = lambda _: None
 ) -> Written:
-    result = imputer.impute(table, options)
-    layout = CsvLayout(table.read_as["delimiter"]) if table.is_text else None
-    sheet = result.sheet(Source(table, layout), options.certainty, options.row_offset + 1)
-    suffix = options.format or ("csv" if table.is_text else "parquet")
-    target.write_bytes(write_csv(sheet)[0] if suffix == "csv" else write_parquet(sheet))
-    report(1.0)
-    media_type = "text/csv; charset=utf-8" if suffix == "csv" else "application/vnd.apache.parquet"
-    return Written(result.seed, table.row_count, media_type, suffix, result.notices + sheet.notices)
+    with target.open("wb") as sink:
+        return fill_stream(imputer, table, sink, options, report, target.parent)

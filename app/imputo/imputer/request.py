@@ -1,95 +1,153 @@
 """Checks a request's table against a model, and reads its cells the way that training did."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from pydantic import Field as Option
 
-from imputo.errors import InvalidInputError, Notice, quoted
-from imputo.imputer.fields import Field
-from imputo.tables.columns import UNSEEN, CategoryColumn, Column, Floats, Marks, key_of
-from imputo.tables.table import Table, bad_cell
+from imputo.errors import InvalidInputError, quoted
+from imputo.imputer.fields import Field, units_in_day
+from imputo.imputer.options import LARGEST_SEED, FillOptions
+from imputo.imputer.tally import Tally
+from imputo.tables.category_column import UNSEEN, CategoryColumn
+from imputo.tables.cells import Floats, Mask, folded, key_of
+from imputo.tables.columns import Column
+from imputo.tables.number_column import NumberColumn, mark_notices
+from imputo.tables.table import PANDAS_INDEX, Table, bad_cell, match_names
 
-LARGEST_SEED = 2**53 - 1  # what any JSON reader keeps whole
-
-
-class FillOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    draws: int = Option(0, ge=0, le=1000, description="How many completed tables to draw, for multiple imputation.")
-    seed: int | None = Option(None, ge=0, le=LARGEST_SEED, description="Seeds the draws. A fresh one by default.")
-    level: float = Option(0.9, gt=0, le=0.999, description="The chance that an interval holds the truth.")
-    point: Literal["mean", "median"] = Option("mean", description="Which single value fills a number.")
-    strict: bool = Option(False, description="Turns any warning into an error.")
-    raw: bool = Option(False, description="Adds a paper method's own uncalibrated output.")
-    id_column: str | None = Option(None, description="The column that keys each row's draws.")
-    row_offset: int = Option(
-        0, ge=0, le=LARGEST_SEED, description="The first row's position, in a table sent in pieces."
-    )
-    allow_absent_columns: bool = Option(False, description="Fill absent columns even if the request has unknown ones.")
+__all__ = ["LARGEST_SEED", "ReadColumn", "Reading", "Request"]
 
 
 @dataclass(frozen=True)
 class ReadColumn:
     field: Field
-    column: Column
+    column: Column  # the field's, named and spelled as in the request
     values: Floats  # NaN for a gap, and for a category that training did not have
-    gaps: np.ndarray
+    gaps: Mask  # those to fill
 
 
-def _check_absent(fields: list[Field], table: Table, options: FillOptions) -> list[Notice]:
-    known = {field.column.name for field in fields}
-    absent = [field.column.name for field in fields if field.fillable and field.column.name not in table.columns]
-    unknown = [name for name in table.columns if name not in known and name != options.id_column]
-    if absent and unknown and not options.allow_absent_columns:
-        raise InvalidInputError(
-            f"The request lacks the model's {', '.join(map(quoted, absent[:20]))} and has the unknown "
-            f"{', '.join(map(quoted, unknown[:20]))}. If a column was renamed, give it its old name. If not, set "
-            "allow_absent_columns."
-        )
-    message = "No row has this column, so it was filled in every row."
-    return [Notice("absent_column", name, message) for name in absent if table.row_count]
+@dataclass(frozen=True)
+class Reading:
+    """Some rows, with a column for each of the model's."""
+
+    fields: list[Field]
+    columns: list[Column]
+    values: Floats
+    gaps: Mask
+
+    def column(self, index: int) -> ReadColumn:
+        return ReadColumn(self.fields[index], self.columns[index], self.values[:, index], self.gaps[:, index])
 
 
-def _read_column(field: Field, table: Table, marks: Marks, notices: list[Notice]) -> ReadColumn:
-    name = field.column.name
-    cells = table.columns.get(name, [None] * table.row_count)
-    if not field.fillable:
-        # Whatever such a column holds is carried along, also where training saw it empty and took it for numbers.
-        column = Column(name, "text", field.column.gap_markers)
-        if name in table.columns and (count := sum(map(column.is_gap, cells))):
-            notices.append(Notice("not_filled", name, f"{count} gaps were left as they are. {field.reason}"))
-        return ReadColumn(field, column, np.zeros(0), np.zeros(table.row_count, dtype=bool))
-    column = field.column.for_request(table, marks)
-    values = column.values(cells)
-    gaps = np.isnan(values)
-    if isinstance(column, CategoryColumn) and len(unseen := np.flatnonzero(values == UNSEEN)):
-        message = (
-            f"{len(unseen)} cells hold a category that training did not have, such as {quoted(cells[unseen[0]])} in "
-            f"row {unseen[0] + 1}. They come back unchanged, and do not inform the other fills."
-        )
-        notices.append(Notice("unseen_category", name, message))
-        values[unseen] = np.nan
-    return ReadColumn(field, column, values, gaps)
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:20])) + ", ..." * (len(names) > 20)
 
 
-def read_request(fields: list[Field], table: Table, options: FillOptions) -> tuple[list[ReadColumn], list[Notice]]:
-    notices, marks = [*table.notices, *_check_absent(fields, table, options)], Marks(table)
-    return [_read_column(field, table, marks, notices) for field in fields], notices
+class Request:
+    """Settles once how a table is read, so that its chunks all get the answer that the whole would."""
 
+    def __init__(self, fields: list[Field], table: Table, options: FillOptions) -> None:
+        self.fields, self.options = fields, options
+        self._names = match_names([field.column.name for field in fields], table.columns)
+        self._id_column = self._find_id_column(table)
+        absent = [field for field in fields if field.column.name not in self._names]
+        self.absent = [field.column.name for field in absent if field.fillable]
+        if len(self._names) < len(table.columns):
+            self._check_unknown_columns(table, [f.column.name for f in absent if f.fillable or f.used])
+        numeric = {self._names.get(f.column.name, "") for f in fields if isinstance(f.column, NumberColumn)}
+        self.columns = [self._column(field, table, numeric) for field in fields]
+        self.shifts = self._shifts() if options.delta else {}
+        self._fillable = np.array([field.fillable for field in fields])
+        self._categories = np.array([isinstance(column, CategoryColumn) for column in self.columns])
+        self.tally = Tally(fields, self.columns, table)
+        for column in self.columns if table.heading.marks else ():
+            self.tally.notices += mark_notices(table, column, numeric) if isinstance(column, NumberColumn) else []
 
-def row_keys(table: Table, options: FillOptions, notices: list[Notice]) -> list[str]:
-    name = options.id_column
-    if name is None or not table.row_count:
-        return [str(options.row_offset + row) for row in range(table.row_count)]
-    if name not in table.columns:
-        raise InvalidInputError(f"id_column is {quoted(name)}, but the rows have no such column. Name one they have.")
-    keys = list(map(key_of, table.columns[name]))
-    if options.draws and "" in keys:
-        row = keys.index("")
-        raise bad_cell(name, row, table.columns[name][row], "is no id. Each row needs one for its draws.")
-    if options.draws and len(set(keys)) < len(keys):
-        notices.append(Notice("repeated_id", name, "Some ids repeat. Rows with equal ids and cells get equal draws."))
-    return keys
+    def _find_id_column(self, table: Table) -> str | None:
+        if (name := self.options.id_column) is None or not table.row_count:
+            return None
+        if (found := match_names([name], table.columns).get(name)) is None:
+            raise InvalidInputError(
+                f"id_column is {quoted(name)}, but the rows have no such column. Name one they have."
+            )
+        return found
+
+    def _check_unknown_columns(self, table: Table, absent: list[str]) -> None:
+        matched = {*self._names.values(), self._id_column}
+        unknown = [name for name in table.columns if name not in matched and not name.startswith(PANDAS_INDEX)]
+        if unknown and not self._names:
+            hint = "Add the header" if "column_1" in unknown else "Check the model, the header and the delimiter"
+            raise InvalidInputError(
+                f"None of the request's columns, {_listed(unknown)}, is one of the model's: "
+                f"{_listed([field.column.name for field in self.fields])}. {hint}."
+            )
+        if absent and unknown and not self.options.allow_absent_columns:
+            raise InvalidInputError(
+                f"The request lacks the model's {_listed(absent)} and has the unknown {_listed(unknown)}. If a column "
+                "was renamed, give it its old name. If not, set allow_absent_columns."
+            )
+        # Rows that spell a key in two ways would get a fill under one name beside their value under the other.
+        spellings = {folded(name): name for name in self._names.values()} if unknown else {}
+        for name in unknown if table.read_as["format"].startswith("json") else ():
+            if folded(name) in spellings:
+                other = quoted(spellings[folded(name)])
+                raise InvalidInputError(f"The rows have both {other} and {quoted(name)}. Spell it one way.")
+
+    def _column(self, field: Field, table: Table, numeric: set[str]) -> Column:
+        column = field.column
+        if not field.used and field.constant is None and column.type != "text":
+            # Whatever such a column holds is carried along, also where training saw it empty and took it for numbers.
+            column = Column(column.name, "text", column.gap_markers)
+        name, markers = self._names.get(column.name, column.name), table.heading.options.gap_markers
+        if name != column.name or markers:
+            column = replace(column, name=name, gap_markers=[*column.gap_markers, *map(key_of, markers)])
+        return column.for_request(table, numeric)
+
+    def _shifts(self) -> dict[int, float]:
+        """By the index of the field, in its own unit."""
+        shiftable = {f.column.name: index for index, f in enumerate(self.fields) if f.fillable and f.limits}
+        names, shifts = match_names(list(self.options.delta), shiftable), {}
+        for name, amount in self.options.delta.items():
+            if name not in names:
+                raise InvalidInputError(
+                    f"delta names {quoted(name)}, which is none of the numbers and dates that the model fills: "
+                    f"{_listed(list(shiftable))}. Correct the name."
+                )
+            column = self.fields[shiftable[names[name]]].column
+            shift = amount * units_in_day(column)
+            if column.type != "number":
+                # Months differ in length, so a datetime's shift need only be nearly whole.
+                if abs(shift - round(shift)) > (0.1 * abs(shift) if column.type == "datetime" else 0):
+                    raise InvalidInputError(
+                        f"The delta of {quoted(name)} must be a multiple of {1 / units_in_day(column):g}, the step of "
+                        "its values. Change it, or train with the type 'number'."
+                    )
+                shift = round(shift)
+            shifts[shiftable[names[name]]] = shift
+        return shifts
+
+    def read(self, chunk: Table) -> Reading:
+        values = np.empty((chunk.row_count, len(self.columns)), order="F")
+        for index, column in enumerate(self.columns):
+            present = column.name in chunk.columns
+            values[:, index] = column.lenient_values(chunk.columns[column.name]) if present else np.nan
+        if (misfits := np.isinf(values)).any():
+            index = int(misfits[misfits.any(1).argmax()].argmax())
+            column = self.columns[index]
+            column.refuse_misfits(chunk.columns[column.name], values[:, index], chunk.first_row)
+        gaps, unseen = np.isnan(values), (values == UNSEEN) & self._categories
+        self.tally.gap_counts += gaps.sum(0)
+        if self.tally.count("unseen_category", chunk, unseen):
+            values[unseen] = np.nan
+        return Reading(self.fields, self.columns, values, gaps & self._fillable)
+
+    def keys(self, chunk: Table) -> list[str]:
+        """What each row's draws depend on, beside the seed and its cells."""
+        if (name := self._id_column) is None:
+            start = self.options.row_offset + chunk.first_row
+            return list(map(str, range(start, start + chunk.row_count)))
+        keys = list(map(key_of, cells := chunk.cells(name)))
+        if "" in keys:
+            row = keys.index("")
+            raise bad_cell(name, chunk.first_row + row, cells[row], "is no id. Each row needs one for its draws.")
+        self.tally.add_ids(name, keys)
+        return keys

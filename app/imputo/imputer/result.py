@@ -1,24 +1,26 @@
-"""What a model says of a table's gaps, and the shapes in which that goes back to the user."""
+"""What a model says of a table's gaps, as rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
-import numpy as np
-
-from imputo.errors import InvalidInputError, Notice
-from imputo.imputer.request import ReadColumn
-from imputo.tables.columns import CategoryColumn, Floats, NumberColumn, key_of
-from imputo.tables.files import Source
-from imputo.tables.table import Cell, Table
-from imputo.tables.writing import Patch, Sheet, typed_cells
+from imputo.errors import Notice
+from imputo.imputer.request import ReadColumn, Reading
+from imputo.tables.category_column import CategoryColumn, spelling_of
+from imputo.tables.cells import Cell, Floats, Mask, Rows
+from imputo.tables.number_column import NumberColumn
+from imputo.tables.table import Table
+from imputo.tables.writing.sheet import typed_cells
 
 Row = dict[str, Cell]
+CHANCE_DECIMALS = 8
 
 
 @dataclass(frozen=True)
 class ColumnResult:
-    """One column's filled cells. Every array has the gaps along its first axis."""
+    """One column's gaps. Every array has them along its first axis."""
 
     read: ReadColumn
     fill: Floats
@@ -26,20 +28,25 @@ class ColumnResult:
     spread: Floats  # a number's interval, or a category's probabilities
     draws: Floats
     raw: Floats | None = None
+    withheld: Mask | None = None  # fills that are too uncertain to give
 
     @property
     def name(self) -> str:
         return self.read.column.name
 
     @property
-    def rows(self) -> list[int]:
-        return np.flatnonzero(self.read.gaps).tolist()
+    def rows(self) -> Rows:
+        return self.read.gaps.nonzero()[0]
+
+    @property
+    def chances(self) -> Floats:
+        return self.certainty.round(CHANCE_DECIMALS)
 
     def cells(self, values: Floats) -> list[Cell]:
         if values.ndim == 2:
             flat, width = self.cells(values.ravel()), values.shape[1]
             return [flat[start : start + width] for start in range(0, len(flat), width)]
-        return self.read.field.cells(self.read.column, values)
+        return self.read.column.cells(self.read.field.rounded(values))
 
     def raw_cells(self) -> list[Cell]:
         """A score for each cell, or its dropout passes. Numbers stay as the network gave them, bounds or not."""
@@ -50,87 +57,81 @@ class ColumnResult:
         limits = self.read.field.limits
         return self.cells(self.raw.clip(limits.low, limits.high) if limits else self.raw)
 
-    def chances(self) -> list[float]:
-        return _rounded(self.certainty).tolist()
+    def intervals(self) -> list[Cell]:
+        return self.cells(self.spread) if self.read.field.limits else []
 
-    def probabilities(self, column: CategoryColumn) -> list[dict[str, float]]:
-        keys = [label if isinstance(label, str) else key_of(label) for label in column.labels]
-        return [dict(zip(keys, chances.tolist(), strict=True)) for chances in _rounded(self.spread)]
-
-
-def _rounded(chances: Floats) -> Floats:
-    return chances.round(8)
+    def probabilities(self) -> list[Cell]:
+        if not isinstance(column := self.read.column, CategoryColumn):
+            return []
+        keys = [spelling_of(column.labels[code]) for code in column.ranked]
+        rows = self.spread[:, column.ranked].round(CHANCE_DECIMALS).tolist()
+        return [dict(zip(keys, chances, strict=True)) for chances in rows]
 
 
 @dataclass(frozen=True)
 class Result:
     table: Table
-    read: list[ReadColumn]
+    reading: Reading
     columns: list[ColumnResult]  # those with a gap
     seed: int
     draw_count: int
     notices: list[Notice]
 
-    def _by_row(self, cells: dict[str, list[Any]]) -> list[Row]:
-        found: list[Row] = [{} for _ in range(self.table.row_count)]
+    @property
+    def read(self) -> list[ReadColumn]:
+        return [self.reading.column(index) for index in range(len(self.reading.columns))]
+
+    @cached_property
+    def _sent(self) -> list[Row]:
+        if (table := self.table).json_rows is not None:
+            return table.json_rows
+        known = {column.name: column for column in self.reading.columns}
+        columns = [typed_cells(table, name, known) for name in table.columns]
+        rows = zip(*columns, strict=True) if columns else [()] * table.row_count
+        return [dict(zip(table.columns, cells, strict=True)) for cells in rows]
+
+    def _by_row(
+        self, cells: Callable[[ColumnResult], list[Any]], start: list[Row] | None = None, withheld: bool | None = None
+    ) -> list[Row]:
+        """`withheld` picks the gaps that are, or are not, too uncertain to fill."""
+        found: list[Row] = [{} for _ in range(self.table.row_count)] if start is None else list(map(dict, start))
         for column in self.columns:
-            for row, cell in zip(column.rows, cells.get(column.name, ()), strict=False):
-                found[row][column.name] = cell
+            if withheld and column.withheld is None:
+                continue
+            name = column.name
+            pairs: Iterator[tuple[int, Any]] = zip(column.rows.tolist(), cells(column), strict=False)
+            if withheld is not None and column.withheld is not None:
+                pairs = compress(pairs, column.withheld == withheld)
+            for row, cell in pairs:
+                found[row][name] = cell
         return found
 
-    def sent_rows(self, as_sent: list[Row] | None = None) -> list[Row]:
-        """`as_sent` gives the keys of each JSON row, so that a row comes back with no other row's keys."""
-        known = {read.column.name: read.column for read in self.read}
-        columns = {name: typed_cells(self.table, name, known.get(name)) for name in self.table.columns}
-        keys = as_sent or [columns] * self.table.row_count
-        return [{name: columns[name][row] for name in names} for row, names in enumerate(keys)]
+    def rows(self) -> list[Row]:
+        """The table completed with the best fills."""
+        rows = self._by_row(lambda column: column.cells(column.fill), self._sent)
+        for column in self.columns:
+            for row in () if column.withheld is None else column.rows[column.withheld].tolist():
+                rows[row][column.name] = None
+        return rows
 
-    def rows(self, sent: list[Row] | None = None, draw: int | None = None) -> list[Row]:
-        """The table completed with the best fills, or with one draw."""
-        fills = {c.name: c.cells(c.fill if draw is None else c.draws[:, draw]) for c in self.columns}
-        return [row | new for row, new in zip(sent or self.sent_rows(), self._by_row(fills), strict=True)]
+    def draw(self, number: int) -> list[Row]:
+        return self._by_row(lambda column: column.cells(column.draws[:, number]), self._sent)
 
-    def draws(self, sent: list[Row] | None = None) -> Iterator[list[Row]]:
-        sent = sent or self.sent_rows()
-        return (self.rows(sent, draw) for draw in range(self.draw_count))
+    def draws(self) -> Iterator[list[Row]]:
+        return map(self.draw, range(self.draw_count))
 
     def certainty(self) -> list[Row]:
-        return self._by_row({column.name: column.chances() for column in self.columns})
+        return self._by_row(lambda column: column.chances.tolist(), withheld=False)
+
+    def withheld(self) -> list[Row]:
+        """The certainty of each cell that stays empty for having too little."""
+        return self._by_row(lambda column: column.chances.tolist(), withheld=True)
 
     def intervals(self) -> list[Row]:
-        return self._by_row({c.name: c.cells(c.spread) for c in self.columns if c.read.field.limits})
+        return self._by_row(ColumnResult.intervals)
 
     def probabilities(self) -> list[Row]:
-        categories = ((column, column.read.column) for column in self.columns)
-        return self._by_row(
-            {c.name: c.probabilities(kind) for c, kind in categories if isinstance(kind, CategoryColumn)}
-        )
+        return self._by_row(ColumnResult.probabilities)
 
     def raw(self) -> list[Row]:
-        return self._by_row({column.name: column.raw_cells() for column in self.columns})
-
-    def sheet(self, source: Source, certainty: bool = False, first_id: int = 1) -> Sheet:
-        """With draws, the long form that R's mice::as.mids reads: the table as sent, and then each draw."""
-        known, count = {read.column.name: read.column for read in self.read}, self.table.row_count
-        if not self.draw_count:
-            after: dict[str, list[Cell]] = {}
-            for read in self.read if certainty else ():
-                if read.field.fillable:  # also without a gap, so that each piece of a table gets the same columns
-                    after[f"{read.column.name}_certainty"] = [None] * count
-            for column in self.columns if certainty else ():
-                for row, chance in zip(column.rows, column.chances(), strict=True):
-                    after[f"{column.name}_certainty"][row] = round(chance, 4)
-            return Sheet(source, known, [{c.name: Patch(c.rows, c.cells(c.fill)) for c in self.columns}], after=after)
-        if certainty:
-            raise InvalidInputError(
-                "Certainty belongs to the best fill, and a file of draws has none. Ask for them apart."
-            )
-        blocks = [{c.name: Patch(c.rows, [None] * len(c.fill)) for c in self.columns}]
-        blocks += [
-            {c.name: Patch(c.rows, c.cells(c.draws[:, k])) for c in self.columns} for k in range(self.draw_count)
-        ]
-        before = {
-            ".imp": [block for block in range(len(blocks)) for _ in range(count)],
-            ".id": list(range(first_id, first_id + count)) * len(blocks),
-        }
-        return Sheet(source, known, blocks, before=before, gap="NA")
+        return self._by_row(ColumnResult.raw_cells)

@@ -1,232 +1,334 @@
-"""Decides what each column of a dataset is, from its cells and from what the user declared."""
+"""Decides what each column of a dataset is, from all its cells and from what the user declared."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, model_validator
 
 from imputo.errors import InvalidInputError, Notice, quoted
-from imputo.tables.columns import (
-    SECONDS_IN_DAY,
-    CategoryColumn,
-    Column,
-    ColumnType,
-    DateColumn,
-    Floats,
-    Marks,
-    NumberColumn,
-    key_of,
-)
-from imputo.tables.dates import format_to_write, formats_that_fit
+from imputo.tables import dates
+from imputo.tables.booleans import truth
+from imputo.tables.category_column import BooleanColumn, CategoryColumn, spelling_of
+from imputo.tables.cells import Cell, Floats, cell_at, distinct, folded, key_of, take
+from imputo.tables.column_options import UNDECLARED, ColumnOptions, check_declared_names
+from imputo.tables.columns import Column, ColumnType
+from imputo.tables.date_column import DateColumn, coarsest_unit, match_cell
 from imputo.tables.gaps import MARKERS, is_gap_among_numbers, markers_among_words
-from imputo.tables.numbers import is_code, read_number
-from imputo.tables.table import Cell, Table, bad_cell
+from imputo.tables.identifiers import is_key, numbers_the_rows
+from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit, mark_notices
+from imputo.tables.numbers import is_code, read_number, read_plain_numbers
+from imputo.tables.table import PANDAS_INDEX, Table, bad_cell
+
+__all__ = ["ColumnOptions", "TypedColumn", "check_declared_names", "type_column", "type_columns"]
 
 MOST_CATEGORIES = 300
-_IDENTIFIER_NAME = re.compile(r"(?i:(?:.*[ _.-]|row)?id|index|column_1|unnamed: 0)|.*[a-z](?:Id|ID)")
+PROBED_CELLS = 2000  # different ones, where a look at all would cost much and show no more
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_SENTINELS = [-99, -999, -9999, -99999, 999, 9999, 99999, 999999]
-
-
-class ColumnOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    type: ColumnType | None = Field(None, description="Overrides the detected type; 'text' leaves the column out.")
-    min: StrictFloat | str | None = Field(None, description="No fill is lower. For a datetime, an ISO 8601 date.")
-    max: StrictFloat | str | None = Field(None, description="No fill is higher.")
-    tolerance: float | None = Field(
-        None, gt=0, description="A fill this close to the truth is right. Days for a datetime."
-    )
-    gap_markers: list[str | int | float] = Field([], max_length=100, description="More values that mean a gap.")
-    order: list[str | int | float] | None = Field(None, description="An ordinal column's categories, lowest first.")
-    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
-
-    @model_validator(mode="after")
-    def _order_means_ordinal(self) -> Self:
-        if self.order is not None and self.type not in (None, "ordinal"):
-            raise ValueError("order applies only to the type 'ordinal'")
-        return self
+_PLACE_NAME = re.compile(r"country|nation|iso|alpha|continent|region|market|geo|land|pays|pa[ií]s", re.IGNORECASE)
+_SENTINELS = [-99, -999, -9999, -99999, -99.9, -99.99, -999.9, 999, 9999, 99999, 999999]
 
 
 @dataclass
 class TypedColumn:
     column: Column
     values: Floats
-    notices: list[Notice] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)  # a text column's last one says why it is left out
 
     @property
     def missing_count(self) -> int:
         return int(np.isnan(self.values).sum())
 
 
-class _Reader:
-    def __init__(self, table: Table, name: str, options: ColumnOptions, marks: Marks) -> None:
-        self.table, self.name, self.options, self.marks = table, name, options, marks
-        self.cells = table.columns[name]
-        self.declared_markers = {key_of(marker) for marker in options.gap_markers}
-        self.notices: list[Notice] = []
-        blank = Column(name, "text", sorted(self.declared_markers))
-        self.nested = any(isinstance(cell, list | dict) for cell in self.cells)
-        distinct = [] if self.nested else dict.fromkeys((cell.__class__, cell) for cell in self.cells)
-        present = [cell for _, cell in distinct if not blank.is_gap(cell)]
-        self.texts = [cell.strip() for cell in present if isinstance(cell, str)]
-        self.signs = {text for text in self.texts if is_gap_among_numbers(text)}
-        self.candidates = [cell for cell in present if not isinstance(cell, str) or cell.strip() not in self.signs]
+def _is_number(cell: Cell) -> bool:
+    return bool(read_number(cell)) if isinstance(cell, str) else type(cell) in (int, float)
 
-    def _typed(self, column: Column) -> TypedColumn:
-        return TypedColumn(column, column.values(self.cells), self.notices)
+
+class _Reader:
+    def __init__(self, table: Table, name: str, options: ColumnOptions) -> None:
+        self.table, self.name, self.options, self.cells = table, name, options, table.columns[name]
+        self.declared_markers = {
+            key_of(marker) for marker in (*options.gap_markers, *table.heading.options.gap_markers)
+        }
+        self.notices: list[Notice] = []
+        self.mark = decimal_mark(table, name, table.columns)
+        example = first_with_unit(self.cells)
+        self.unit = example.unit if example else ""
+        self.plain, self.rest = read_plain_numbers(self.cells, self.mark, self.unit)
+        self.others, self.other_codes = distinct(take(self.cells, self.rest))
+        texts = (cell.strip() for cell in self.others if isinstance(cell, str))
+        self.signs = {text for text in texts if is_gap_among_numbers(text)} - set(options.not_gaps)
+        gaps = {"", *self.signs, *self.declared_markers}
+        # The different cells that are neither plain numbers nor would be gaps among numbers.
+        self.candidates = [cell for cell in self.others if key_of(cell) not in gaps]
 
     def _warn(self, code: str, message: str) -> None:
         self.notices.append(Notice(code, self.name, message))
 
     def _markers(self, found: set[str]) -> list[str]:
-        return sorted(found | self.declared_markers)
+        return sorted((found | self.declared_markers) - {"", *self.options.not_gaps})
 
-    def text(self) -> TypedColumn:
-        return self._typed(Column(self.name, "text", self._markers(markers_among_words(self.texts))))
+    def _typed(self, column: Column) -> TypedColumn:
+        return TypedColumn(column, column.values(self.cells), self.notices)
+
+    @cached_property
+    def _word_markers(self) -> list[str]:
+        texts = [cell.strip() for cell in self.others[:PROBED_CELLS] if isinstance(cell, str)]
+        markers = markers_among_words(texts)
+        if not self.candidates and not np.isnan(self.plain).all():
+            markers |= self.signs
+        settled = "NA" in self.declared_markers or "NA" in self.options.not_gaps
+        if "NA" in self.signs - markers and not settled and self._numbers_have_na():
+            is_place = _PLACE_NAME.search(self.name)
+            reading, remedy = ("a value", "gap_markers") if is_place else ("a gap", "not_gaps")
+            self._warn(
+                "ambiguous_gap_marker",
+                f"NA marks gaps in other columns, but here it stands among codes. It was read as {reading}. If that is "
+                f"wrong, list it in the column's {remedy}.",
+            )
+            markers |= set() if is_place else {"NA"}
+        return self._markers(markers)
+
+    def _numbers_have_na(self) -> bool:
+        columns = (self.table.examples(name) for name in self.table.columns if name != self.name)
+        return any("NA" in cells and sum(map(_is_number, cells)) >= len(cells) / 2 for cells in columns)
+
+    def text(self, reason: str, code: str = "not_used", markers: list[str] | None = None) -> TypedColumn:
+        column = Column(self.name, "text", self._word_markers if markers is None else markers)
+        self._warn(code, reason)
+        return self._typed(column)
+
+    def _number_column(self) -> NumberColumn:
+        written = (read_number(cell) for cell in self.candidates[:PROBED_CELLS] if isinstance(cell, str))
+        unit = self.unit or next((number.unit for number in written if number and number.unit), "")
+        delimiter = self.table.read_as.get("delimiter")
+        return NumberColumn(self.name, "number", self._markers(self.signs), self.mark, delimiter, unit)
 
     def number(self, declared: ColumnType | None) -> TypedColumn:
-        written = [number for text in self.texts if (number := read_number(text))]
-        unit = next((number.unit for number in written if number.unit), "")
-        mark = self.marks.likely(self.name) if written else None
-        column = NumberColumn(
-            self.name, "number", self._markers(self.signs), mark, self.table.read_as.get("delimiter"), unit
-        )
-        typed = self._typed(column)
-        fractional = np.flatnonzero(typed.values % 1 > 0)
-        if declared == "integer" and len(fractional):
-            raise bad_cell(
-                self.name, fractional[0], self.cells[fractional[0]], "is not whole. Declare the type 'number'."
-            )
-        if declared != "number" and not len(fractional) and self.candidates:
+        column = self._number_column()
+        values = column.complete(self.cells, self.plain, self.rest)
+        column.refuse_misfits(self.cells, values)
+        fractional = np.abs(values - np.rint(values)) > 0
+        if declared == "integer" and fractional[row := int(fractional.argmax())]:
+            raise bad_cell(self.name, row, cell_at(self.cells, row), "is not whole. Declare the type 'number'.")
+        observed = values[~np.isnan(values)]
+        if declared == "integer" or (declared is None and len(observed) and not fractional.any()):
             column.type = "integer"
-        if written and not self.marks.certain(self.name) and (comma := next((t for t in self.texts if "," in t), None)):
-            self._warn("ambiguous_number", f"The comma in {quoted(comma)} was read as thousands. If not, set decimal.")
-        self._warn_of_sentinels(typed.values[~np.isnan(typed.values)])
-        return typed
+        self.notices += mark_notices(self.table, column, self.table.columns)
+        self._warn_of_sentinels(observed)
+        return TypedColumn(column, values, self.notices)
 
     def _warn_of_sentinels(self, observed: Floats) -> None:
-        rest = observed[~np.isin(observed, _SENTINELS)]
-        for sentinel in np.intersect1d(observed, _SENTINELS) if len(rest) else ():
-            if abs(sentinel - np.clip(sentinel, rest.min(), rest.max())) > np.ptp(rest):
-                self._warn(
-                    "possible_gap_marker",
-                    f"{sentinel:g} stands apart. If it means a gap, list it in gap_markers.",
-                )
+        for sentinel in {observed.min(), observed.max()}.intersection(_SENTINELS) if len(observed) else ():
+            rest = observed[~np.isin(observed, _SENTINELS)]
+            if not len(rest):
+                return
+            apart = abs(sentinel - np.clip(sentinel, rest.min(), rest.max())) > np.ptp(rest)
+            if apart or sentinel < 0 <= rest.min():
+                message = f"{sentinel:g} stands apart. If it means a gap, list it in gap_markers."
+                self._warn("possible_gap_marker", message)
 
-    def _date_formats(self) -> list[str]:
-        all_text = all(isinstance(cell, str) for cell in self.candidates)
-        return formats_that_fit(self.candidates, self.options.day_first) if all_text else []
+    def _date_column(self) -> DateColumn | None:
+        """A column in seconds that fits some of the cells, if they have dates."""
+        plain = take(self.cells, np.flatnonzero(~np.isnan(self.plain))[:PROBED_CELLS])
+        examples = [*self.candidates[:PROBED_CELLS], *distinct(plain)[0]]
+        if not (found := [date for date in map(match_cell, examples) if date]):
+            return None
+        orders = (self.options.day_first, self.table.heading.options.day_first)
+        day_first = next((order for order in orders if order is not None), None)
+        if day_first is None and any("first" in date.re.groupindex for date in found):
+            day_first = dates.day_first_shown(filter(None, map(match_cell, self.candidates)))
+        as_integer = not self.table.is_text and not isinstance(examples[0], str)
+        spelling = dates.spelling_of(found, day_first)
+        return DateColumn(self.name, "datetime", self._markers(self.signs), spelling, day_first, 1, as_integer)
 
-    def date(self, forms: list[str]) -> TypedColumn:
-        written = format_to_write(forms[0], self.candidates)
-        unit = 1 if "%M" in written else SECONDS_IN_DAY
-        return self._typed(DateColumn(self.name, "datetime", self._markers(self.signs), forms[0], written, unit))
+    def _dated(self, column: DateColumn, seconds: Floats) -> TypedColumn:
+        column = replace(column, seconds_in_unit=coarsest_unit(seconds[~np.isnan(seconds)], column.spelling))
+        return TypedColumn(column, column.in_units(seconds), self.notices)
 
-    def _day_or_month(self) -> str:
-        return f"Dates such as {quoted(self.candidates[0])} could be day or month first. Set the column's day_first."
+    def date(self) -> TypedColumn:
+        blank = DateColumn(self.name, "datetime", self._markers(self.signs), dates.DateSpelling("%Y-%m-%d"), None)
+        column = self._date_column() or blank
+        return self._dated(column, column.values(self.cells))
 
-    def _category_counts(self, markers: list[str]) -> Counter[str]:
-        counts = Counter(map(key_of, self.cells))
-        for gap in ("", *markers):
-            del counts[gap]
-        return counts
+    @cached_property
+    def _distinct(self) -> tuple[list[Cell], list[int]]:
+        """All different cells, and how often each occurs."""
+        found, codes = distinct(self.cells)
+        return found, np.bincount(codes, minlength=len(found)).tolist()
 
-    def category(self, kind: ColumnType, order: list[Cell] | None = None) -> TypedColumn:
-        markers = self._markers((self.signs | MARKERS) if kind == "boolean" else markers_among_words(self.texts))
+    def _groups(self, markers: list[str], by_truth: bool = False) -> list[Counter[int]]:
+        """The spellings of each category, by their place among the different cells. The most frequent comes first."""
+        gaps, groups = {"", *markers}, dict[str, Counter[int]]()
+        for place, (cell, count) in enumerate(zip(*self._distinct, strict=True)):
+            if (key := key_of(cell)) not in gaps:
+                # In a short code the case may be what tells two apart, as in Aa and AA, or mW and MW.
+                key = str(truth(cell)) if by_truth else folded(key) if len(key) > 2 else key
+                groups.setdefault(key, Counter())[place] = count
+        return [groups[key] for key in sorted(groups, key=lambda key: (-groups[key].total(), key))]
+
+    def category(self, kind: ColumnType, order: list[Cell] | None = None, by_truth: bool = False) -> TypedColumn:
+        markers = self._markers(self.signs | MARKERS) if kind == "boolean" else self._word_markers
         markers = [marker for marker in markers if marker not in map(key_of, order or ())]
-        counts = self._category_counts(markers)
-        if len(counts) > (2 if kind == "boolean" else MOST_CATEGORIES):
+        groups, most = self._groups(markers, by_truth), 2 if kind == "boolean" else MOST_CATEGORIES
+        if len(groups) > most:
             raise InvalidInputError(
-                f"Column {quoted(self.name)} has {len(counts):,} different values, and a {kind} can have "
-                f"{2 if kind == 'boolean' else MOST_CATEGORIES}. Merge the rare ones, or declare another type."
+                f"Column {quoted(self.name)} has {len(groups):,} different values, and a {kind} can have {most}. "
+                "Merge the rare ones, or declare another type."
             )
-        if order is not None and (unlisted := counts.keys() - map(key_of, order)):
-            raise InvalidInputError(
-                f"Column {quoted(self.name)} has {quoted(min(unlisted))}, which its order lacks. Add it."
-            )
-        keys = sorted(counts, key=lambda key: (-counts[key], key))
-        first = {key_of(cell): cell for cell in reversed(self.cells)}
-        labels = [first[key].strip() if isinstance(first[key], str) else first[key] for key in keys]
-        spellings = [label if isinstance(label, str) else key for label, key in zip(labels, keys, strict=True)]
-        if set(keys) <= {"true", "false"}:
+        found = self._distinct[0]
+        firsts = [found[group.most_common(1)[0][0]] for group in groups]
+        spellings = list(map(spelling_of, firsts))
+        labels = [cell.strip() if isinstance(cell, str) else cell for cell in firsts]
+        keys = list(map(key_of, labels))
+        if self.table.is_text and set(keys) <= {"true", "false"}:
             labels = [key == "true" for key in keys]
         elif self.table.is_text and all(map(_PLAIN_INTEGER.fullmatch, keys)):
             labels = [int(key) for key in keys]
-        return self._typed(CategoryColumn(self.name, kind, markers, labels, spellings, order))
+        column = (BooleanColumn if by_truth else CategoryColumn)(self.name, kind, markers, labels, spellings, order)
+        if order is not None and (unlisted := set(range(len(labels))) - set(column.ranked)):
+            lacking = quoted(labels[min(unlisted)])
+            raise InvalidInputError(f"Column {quoted(self.name)} has {lacking}, which its order lacks. Add it.")
+        for group in () if by_truth else groups:
+            if len(variants := sorted({key_of(found[place]) for place in group})) > 1:
+                self._warn("merged_spellings", f"Values such as {quoted(variants)} count as one category.")
+                break
+        return self._typed(column)
+
+    def _truths(self) -> set[bool | None]:
+        numbers = self.plain[~np.isnan(self.plain)]
+        numbers = numbers[~np.isin(numbers, self._number_column().marker_values)]
+        if len(self.candidates) > 50 or ((numbers != 0) & (numbers != 1)).any():
+            return {None}
+        return {*map(truth, self.candidates), *map(bool, np.unique(numbers))}
 
     def declared(self, kind: ColumnType) -> TypedColumn:
         if kind == "text":
-            return self.text()
+            return self.text("It is declared as text, so it is carried along and neither used nor filled.")
         if kind in ("number", "integer"):
             return self.number(kind)
-        if kind != "datetime":
-            return self.category(
-                kind, self.options.order or self.table.orders.get(self.name) if kind == "ordinal" else None
+        if kind == "datetime":
+            return self.date()
+        order = self.options.order or self.table.heading.orders.get(self.name) if kind == "ordinal" else None
+        return self.category(kind, order, by_truth=kind == "boolean" and None not in self._truths())
+
+    def _is_boolean(self) -> bool:
+        truths, words = self._truths(), {key_of(cell).lower() for cell in self.candidates}
+        if not truths or None in truths or self.options.has_limits:
+            return False
+        # Beside yes and no, "unknown" is an answer. A lone F, N or 0 could be anything.
+        has_third_answer = any(sign.isalpha() for sign in self.signs - MARKERS) and not words <= {"true", "false"}
+        return not has_third_answer and (len(truths) == 2 or bool(words & {"true", "false", "yes"}))
+
+    def _detected_number(self) -> TypedColumn:
+        typed = self.number(None)
+        if typed.column.type != "integer" or self.options.has_limits:
+            return typed
+        if numbers_the_rows(self.name, typed.values):
+            self.notices.clear()
+            return self.text("It numbers the rows, so it is not used. To use it, declare the type 'integer'.")
+        if is_key(self.name):
+            self.notices.clear()
+            return self._words("Its numbers are identifiers")
+        compact = np.nanmin(typed.values) >= 19_000_101 and np.nanmax(typed.values) <= 20_991_231
+        if (
+            compact
+            and (column := self._date_column())
+            and not np.isinf(seconds := column.lenient_values(self.cells)).any()
+        ):
+            return self._dated(column, seconds)
+        return typed
+
+    def _misfits(self, values: Floats, kind: str) -> tuple[float, str]:
+        """The share of the observed cells that do not fit, and a sentence that names the first."""
+        rows = np.flatnonzero(np.isinf(values))
+        example = f"{quoted(cell_at(self.cells, rows[0]))} in row {rows[0] + 1}"
+        message = f"Among its {kind}, {len(rows):,} cells are something else, such as {example}."
+        return len(rows) / (~np.isnan(values)).sum(), message
+
+    def _mixed(self, sentence: str) -> TypedColumn:
+        remedy = "Correct them, or list them in gap_markers, or declare the type 'category'."
+        return self.text(f"{sentence} So it is not used. {remedy}", "mixed_column", self._markers(self.signs))
+
+    def _detected_date(self, column: DateColumn) -> TypedColumn | None:
+        seconds = column.lenient_values(self.cells)
+        if not np.isinf(seconds).any():
+            return self._dated(column, seconds)
+        first = cell_at(self.cells, int(np.isinf(seconds).argmax()))
+        if column.day_first is None and np.isfinite(replace(column, day_first=True).lenient_values([first])[0]):
+            message = (
+                f"Dates such as {quoted(first)} could be day or month first. Until you set day_first, it is not used."
             )
-        forms = self._date_formats()
-        if len(forms) == 1:
-            return self.date(forms)
-        problem = self._day_or_month() if forms else "Its cells are not dates in one format. Write them as 2024-02-29."
-        raise InvalidInputError(f"Column {quoted(self.name)}: {problem}")
+            return self.text(message, "ambiguous_date")
+        share, sentence = self._misfits(seconds, "dates")
+        return self._mixed(sentence) if share <= 0.2 else None
 
-    def _not_numbers(self) -> list[Cell]:
-        return [
-            cell
-            for cell in self.candidates
-            if isinstance(cell, bool) or (isinstance(cell, str) and not read_number(cell))
-        ]
+    def _numbers_with_words(self) -> TypedColumn | None:
+        column = replace(self._number_column(), decimal=self.mark or ".")
+        values = column.complete(self.cells, self.plain.copy(), self.rest)
+        if not np.isinf(values).any() or (found := self._misfits(values, "numbers"))[0] > 0.5:
+            return None
+        numbers = np.unique(values[np.isfinite(values)])
+        if len(numbers) > 10 or (numbers % 1).any():
+            return self._mixed(found[1])
+        typed = self._words()
+        if typed.column.type == "category":
+            self._warn("mixed_column", f"{found[1]} So it is read as a category. If they are gaps, set gap_markers.")
+        return typed
 
-    def _is_identifier(self, typed: TypedColumn) -> bool:
-        present = len(self.cells) - typed.missing_count
-        unique = typed.column.type == "integer" and len(self.candidates) == present > 4
-        return unique and bool(_IDENTIFIER_NAME.fullmatch(self.name))
-
-    def _words(self, strays: list[Cell]) -> TypedColumn:
-        counts = self._category_counts(self._markers(markers_among_words(self.texts)))
-        distinct, total = len(counts), counts.total()
-        mostly_numbers = strays and distinct > 10 and sum(counts[key_of(cell)] for cell in strays) <= 0.2 * total
-        if mostly_numbers:
-            self._warn(
-                "mixed_column",
-                f"Row {self.cells.index(strays[0]) + 1} has {quoted(strays[0])} among numbers, so the column is not "
-                "used. Correct the cell, or list it in gap_markers, or declare the type 'category'.",
+    def _words(self, kind: str = "It holds identifiers or free text") -> TypedColumn:
+        found, counts = self._distinct
+        if len(found) > 10 * MOST_CATEGORIES:
+            levels, total = len(found), sum(counts)
+        else:
+            groups = self._groups(self._word_markers)
+            levels, total = len(groups), sum(group.total() for group in groups)
+        if levels == total > 4 or levels > max(20, total / 2):
+            return self.text(f"{kind}, with {levels:,} different values in {total:,} cells, so it is not used.")
+        if levels > MOST_CATEGORIES:
+            return self.text(
+                f"It has {levels:,} different values, and a category can have {MOST_CATEGORIES}, so it is not used. "
+                "To use it, merge the rare ones."
             )
-        if mostly_numbers or distinct > MOST_CATEGORIES or distinct == total > 4 or distinct > max(20, total / 2):
-            return self.text()
         return self.category("category")
 
     def detected(self) -> TypedColumn:
-        if self.nested:
-            return self.text()
-        if self.candidates and all(key_of(cell) in ("true", "false") for cell in self.candidates):
-            return self.category("boolean")
-        strays = self._not_numbers()
-        units = {number.unit for text in self.texts if (number := read_number(text)) and number.unit}
-        if not strays and len(units) <= 1 and not any(map(is_code, self.candidates)):
-            typed = self.number(None)
-            return self.text() if self._is_identifier(typed) else typed
-        forms = self._date_formats()
-        if len(forms) > 1:
-            self._warn("ambiguous_date", f"{self._day_or_month()} Until then it is not used.")
-            return self.text()
-        return self.date(forms) if forms else self._words(strays)
+        if self.name.startswith(PANDAS_INDEX):
+            return self.text("It is the index that pandas saved, so it is not used.")
+        if any(isinstance(cell, list | dict) for cell in self.candidates):
+            return self.text("It holds lists or objects, so it is not used.")
+        if self._is_boolean():
+            return self.category("boolean", by_truth=True)
+        probe = self.candidates[:PROBED_CELLS]
+        if not any(map(is_code, probe)) and all(map(_is_number, self.candidates)):
+            written = (read_number(cell) for cell in self.candidates if isinstance(cell, str))
+            if any(map(is_code, self.candidates)):
+                return self._words()
+            if len({self.unit, *(number.unit for number in written if number)} - {""}) <= 1:
+                return self._detected_number()
+        if any(map(match_cell, probe)) and (column := self._date_column()) and (typed := self._detected_date(column)):
+            return typed
+        has_numbers = not np.isnan(self.plain).all() or any(map(_is_number, probe))
+        mixed = self._numbers_with_words() if has_numbers and not any(map(is_code, islice(probe, 200))) else None
+        return mixed or self._words()
+
+
+def type_column(table: Table, name: str, options: ColumnOptions = UNDECLARED) -> TypedColumn:
+    reader = _Reader(table, name, options)
+    if options.role == "ignore":
+        return reader.text("Its role is 'ignore', so it is carried along and neither used nor filled.")
+    kind = options.type or ("ordinal" if options.order or name in table.heading.orders else None)
+    return reader.declared(kind) if kind else reader.detected()
+
+
+def each_typed(table: Table, declared: dict[str, ColumnOptions]) -> Iterator[TypedColumn]:
+    """One at a time, so that a large table is never in memory whole."""
+    check_declared_names(list(table.columns), declared)
+    return (type_column(table, name, declared.get(name, UNDECLARED)) for name in table.columns)
 
 
 def type_columns(table: Table, declared: dict[str, ColumnOptions]) -> list[TypedColumn]:
-    check_declared_names(list(table.columns), declared)
-    marks, typed = Marks(table), []
-    for name in table.columns:
-        options = declared.get(name, ColumnOptions())
-        kind = options.type or ("ordinal" if options.order or name in table.orders else None)
-        reader = _Reader(table, name, options, marks)
-        typed.append(reader.declared(kind) if kind else reader.detected())
-    return typed
-
-
-def check_declared_names(names: list[str], declared: dict[str, ColumnOptions]) -> None:
-    if unknown := [name for name in declared if name not in names]:
-        raise InvalidInputError(f"The dataset has no column {quoted(unknown[0])}. Its columns are {quoted(names)}.")
+    return list(each_typed(table, declared))

@@ -1,17 +1,36 @@
-"""A registered table on disk."""
+"""A registered table on disk: a zip archive with a member for each column of each chunk, and a heading.
 
-import gzip
+So it can be read a column at a time to learn what the columns are, and a chunk at a time to fill it.
+"""
+
 import json
-from dataclasses import asdict, dataclass
+import zipfile
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 
 from imputo.errors import InvalidInputError, SetupError
-from imputo.tables.column_types import type_columns
-from imputo.tables.csv_file import CsvLayout
-from imputo.tables.files import looks_like_json, read_file
-from imputo.tables.json_rows import parse_json_request, table_from_rows
-from imputo.tables.table import ReadOptions, Table
+from imputo.tables.cells import Cells, Rows, concatenate, take
+from imputo.tables.column_types import each_typed
+from imputo.tables.csv_file import LOST_LINE_ENDS
+from imputo.tables.files import read_chunks
+from imputo.tables.read_options import DETECT, ReadOptions
+from imputo.tables.stray_rows import refuse_stray_rows
+from imputo.tables.table import Chunk, Heading, Keep, Table
+
+FORMAT_VERSION = 1
+_HEADING = TypeAdapter(Heading)
+_DAMAGED = "The dataset's file is missing or damaged. Upload the table again."
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -22,29 +41,143 @@ class Summary:
     warnings: list[dict[str, Any]]
 
 
-def store_table(table: Table, target: Path, layout: CsvLayout | None = None) -> Summary:
-    if not table.row_count or not table.columns:
-        raise InvalidInputError(
-            "The table has no row of data. With curl, send a file by -F file=@NAME or --data-binary, since -d drops "
-            "its line breaks."
+def _encode(cells: Cells) -> bytes:
+    """A JSON list, or an Arrow stream."""
+    if isinstance(cells, list):
+        return to_json(cells, inf_nan_mode="null")
+    sink, batch = pa.BufferOutputStream(), pa.record_batch([cells], ["cells"])
+    with pa.ipc.new_stream(sink, batch.schema, options=_COMPRESSED) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue().to_pybytes()
+
+
+def _decode(content: bytes) -> Cells:
+    if content.startswith(b"["):
+        return from_json(content)
+    return pa.ipc.open_stream(content, options=_ONE_THREAD).read_next_batch().column(0)
+
+
+class _StoredColumns(Mapping[str, Cells]):
+    """Reads a column whenever it is asked for, and keeps none."""
+
+    def __init__(self, archive: zipfile.ZipFile, numbers: dict[str, int], starts: list[int]) -> None:
+        self.archive, self.numbers, self.starts = archive, numbers, starts
+
+    def piece(self, name: str, chunk: int) -> Cells:
+        if (member := f"{chunk}/{self.numbers[name]}") not in self.archive.NameToInfo:
+            return [None] * (self.starts[chunk + 1] - self.starts[chunk])
+        try:
+            return _decode(self.archive.read(member))
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+            raise SetupError(_DAMAGED) from error
+
+    def __getitem__(self, name: str) -> Cells:
+        return concatenate([self.piece(name, chunk) for chunk in range(len(self.starts) - 1)])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
+@dataclass
+class StoredTable(Table):
+    columns: _StoredColumns
+
+    def _chunk(self, chunk: int) -> Table:
+        start, stop = self.columns.starts[chunk : chunk + 2]
+        return Table(
+            {name: self.columns.piece(name, chunk) for name in self.columns}, stop - start, self.heading, start
         )
-    typed = type_columns(table, {})
-    columns = [{"name": t.column.name, "type": t.column.type, "missing_count": t.missing_count} for t in typed]
-    warnings = [asdict(notice) for notice in (*table.notices, *(notice for t in typed for notice in t.notices))]
-    parts = [table.columns, table.row_count, table.read_as, [], table.orders]
-    target.write_bytes(gzip.compress(json.dumps(parts).encode(), compresslevel=1))
-    return Summary(table.row_count, columns, table.read_as, warnings)
+
+    def chunks(self, most_rows: int | None = None) -> Iterator[Table]:
+        for chunk in range(len(self.columns.starts) - 1):
+            yield from self._chunk(chunk).chunks(most_rows)
+
+    def slice(self, start: int, stop: int) -> Table:
+        return replace(self.take(np.arange(start, min(stop, self.row_count))), first_row=start)
+
+    def take(self, rows: Sequence[int] | Rows) -> Table:
+        places, starts = np.asarray(rows, dtype=np.intp), self.columns.starts
+        order = np.argsort(places, kind="stable")
+        groups = np.split(places[order], np.searchsorted(places[order], starts[1:-1]))
+        within = {bisect_right(starts, group[0]) - 1: group for group in groups if len(group)} or {0: places}
+        back = None if (np.diff(places) >= 0).all() else np.argsort(order)
+        columns = {}
+        for name in self.columns:
+            cells = concatenate([take(self.columns.piece(name, at), rows - starts[at]) for at, rows in within.items()])
+            columns[name] = cells if back is None else take(cells, back)
+        return Table(columns, len(places), self.heading)
+
+    def select(self, names: Iterable[str]) -> Table:
+        numbers = {name: self.columns.numbers[name] for name in names}
+        columns = _StoredColumns(self.columns.archive, numbers, self.columns.starts)
+        return StoredTable(columns, self.row_count, replace(self.heading, names=list(numbers), layout=None))
 
 
-def store_file(source: Path, target: Path, options: ReadOptions | None = None) -> Summary:
-    content = source.read_bytes()
-    if looks_like_json(content):
-        return store_table(table_from_rows(parse_json_request(content)["rows"]), target)
-    return store_table(read_file(content, options or ReadOptions()).table, target)
+def _write(target: Path, read: Callable[[Keep], Heading]) -> dict[str, Any]:
+    numbers, starts = dict[str, int](), [0]
+    with zipfile.ZipFile(target, "w") as archive:
+
+        def keep(chunk: Chunk) -> None:
+            for name, cells in chunk.columns.items():
+                archive.writestr(f"{len(starts) - 1}/{numbers.setdefault(name, len(numbers))}", _encode(cells))
+            starts.append(starts[-1] + chunk.row_count)
+
+        heading = read(keep)
+        if not starts[-1] or not heading.names:
+            hint = f" {LOST_LINE_ENDS}" if heading.read_as["format"] == "csv" else " Send at least one."
+            raise InvalidInputError(f"The table has no row of data.{hint}")
+        index = {"format": FORMAT_VERSION, "numbers": {name: numbers[name] for name in heading.names}, "starts": starts}
+        archive.writestr("index.json", json.dumps(index))
+        archive.writestr("heading.json", _HEADING.dump_json(replace(heading, fields={})))
+    return heading.fields
+
+
+def write_dataset(file: IO[bytes], target: Path, options: ReadOptions) -> dict[str, Any]:
+    """Gives what a JSON body has beside its rows."""
+    return _write(target, lambda keep: read_chunks(file, options, (), keep))
 
 
 def open_dataset(path: Path) -> Table:
+    """Reads cells only when they are asked for."""
     try:
-        return Table(*json.loads(gzip.decompress(path.read_bytes())))
-    except (OSError, EOFError, ValueError) as error:
-        raise SetupError("The dataset's file is missing or damaged. Upload the table again.") from error
+        archive = zipfile.ZipFile(path)
+        index = json.loads(archive.read("index.json"))
+        if index["format"] > FORMAT_VERSION:
+            raise SetupError(f"The dataset has format {index['format']}, which a newer Imputo wrote. Upgrade Imputo.")
+        heading = _HEADING.validate_json(archive.read("heading.json"))
+    except (OSError, zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:
+        raise SetupError(_DAMAGED) from error
+    return StoredTable(_StoredColumns(archive, index["numbers"], index["starts"]), index["starts"][-1], heading)
+
+
+def summarise(path: Path) -> Summary:
+    """Looks at every cell, and refuses a table that training would refuse."""
+    table = open_dataset(path)
+    refuse_stray_rows(table, unlabelled_too=True)
+    columns, notices = [], list(table.notices)
+    for typed in each_typed(table, {}):
+        columns.append({"name": typed.column.name, "type": typed.column.type, "missing_count": typed.missing_count})
+        notices += typed.notices
+    return Summary(table.row_count, columns, table.read_as, list(map(asdict, notices)))
+
+
+def store_file(source: Path, target: Path, options: ReadOptions | None = None) -> Summary:
+    with source.open("rb") as file:
+        write_dataset(file, target, options or DETECT)
+    return summarise(target)
+
+
+def store_table(table: Table, target: Path) -> Summary:
+    def read(keep: Keep) -> Heading:
+        for chunk in table.chunks():
+            keep(Chunk(dict(chunk.columns), chunk.row_count))
+        return table.heading
+
+    _write(target, read)
+    return summarise(target)

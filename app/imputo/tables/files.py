@@ -1,51 +1,137 @@
-"""Tells what kind of file some bytes are, and reads it."""
+"""Tells what kind of file a table is in, and reads it."""
 
+import gzip
 import re
+import tempfile
+import zlib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-
-import pyarrow as pa
+from typing import IO
 
 from imputo.errors import InvalidInputError
-from imputo.tables.csv_file import CsvLayout, read_csv
+from imputo.tables.cells import concatenate
+from imputo.tables.csv_file import read_csv
+from imputo.tables.json_rows import read_json
+from imputo.tables.layouts import XlsxLayout
+from imputo.tables.limits import check_request_size, check_size, check_unpacked
+from imputo.tables.marks import MarkEvidence, add_evidence, only_mark
 from imputo.tables.parquet_file import MAGIC, read_parquet
-from imputo.tables.table import ReadOptions, Table
+from imputo.tables.read_options import DETECT, ReadOptions
+from imputo.tables.stray_rows import refuse_stray_rows
+from imputo.tables.table import Chunk, Heading, Keep, Table
+from imputo.tables.text import open_text
+from imputo.tables.xlsx_file import read_xlsx
 
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(?://.*\s*|```.*\s*)?(?:\{\s*["}]|\[\s*[{\]\[])')
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
     b"%PDF-": "a PDF",
+    b"ARROW1": "an Arrow or Feather file",
+    b"SQLite format 3": "a database",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"BZh91AY": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"<?xml": "XML",
+    b"<!DOCTYPE": "a web page",
+    b"<!doctype": "a web page",
+    b"<html": "a web page",
+    _GZIP: "compressed twice",
 }
+_CELL_OPTIONS = ("decimal", "day_first", "gap_markers")  # which can also follow the rows of a JSON body
 
 
-@dataclass(frozen=True)
-class Source:
-    """A table, and what its file's own format needs to write it back."""
-
-    table: Table
-    layout: CsvLayout | None = None
-    arrow: pa.Table | None = None
-
-
-def looks_like_json(content: bytes) -> bool:
-    return bool(_JSON_START.match(content))
+def _unpack(file: IO[bytes], into: IO[bytes]) -> None:
+    try:
+        with gzip.open(file) as packed:
+            while block := packed.read(2**22):
+                check_unpacked(into.tell() + len(block))
+                into.write(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidInputError(f"The gzip file is damaged ({error}). Compress it again.") from error
+    into.seek(0)
 
 
-def read_file(content: bytes, options: ReadOptions, known: Collection[str] = ()) -> Source:
-    if not content.strip():
-        raise InvalidInputError('There is no table. Send a CSV or Parquet file, or JSON such as {"rows": [{"a": 1}]}.')
-    if content.startswith(MAGIC) and (content.endswith(MAGIC) or content[4:5] == b"\x15"):
-        table, arrow = read_parquet(content)
-        return Source(table, arrow=arrow)
-    for magic, kind in _OTHER_FORMATS.items():
-        if content.startswith(magic):
-            raise InvalidInputError(f"The file is {kind}. Save the table as CSV or Parquet.")
-    table, layout = read_csv(content, options, known)
-    return Source(table, layout=layout)
+def _read_by_format(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
+    start = file.read(1000)
+    file.seek(0)
+    form = options.format
+    if len(start) < 1000 and not start.strip():
+        raise InvalidInputError('There is no table. Send a file, or JSON such as {"rows": [{"a": 1}]}.')
+    if form == "parquet" or (not form and start.startswith(MAGIC) and start[4:5] in b"\x15"):
+        return read_parquet(file, keep)
+    if form == "xlsx" or (not form and start.startswith(_ZIP)):
+        return read_xlsx(file, options, known, keep)
+    if not form and start.startswith(tuple(_OTHER_FORMATS)):
+        kind = next(kind for magic, kind in _OTHER_FORMATS.items() if start.startswith(magic))
+        raise InvalidInputError(f"The file is {kind}. Save the table as CSV, xlsx, Parquet or JSON.")
+    with open_text(file, options.encoding) as text:
+        if form in ("json", "jsonl") or (not form and _JSON_START.match(text.rewind().read(1000))):
+            return read_json(text, form, keep)
+        return read_csv(text, options, known, keep)
+
+
+def read_chunks(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
+    """Hands the rows to `keep`, a chunk at a time. `known` holds the names that a model expects."""
+    marks, names, row_count = dict[str, MarkEvidence](), set[str](), 0
+
+    def count(chunk: Chunk) -> None:
+        nonlocal row_count
+        names.update(chunk.columns)
+        check_size(row_count := row_count + chunk.row_count, len(names))
+        keep(chunk)
+        add_evidence(marks, chunk.columns)
+
+    is_packed = file.read(2) == _GZIP
+    file.seek(0)
+    if is_packed:
+        with tempfile.TemporaryFile() as unpacked:
+            _unpack(file, unpacked)
+            heading = _read_by_format(unpacked, options, known, count)
+        heading.read_as["compression"] = "gzip"
+    else:
+        heading = _read_by_format(file, options, known, count)
+    if in_body := {name: heading.fields.pop(name) for name in _CELL_OPTIONS if name in heading.fields}:
+        options = ReadOptions.model_validate(options.model_dump(exclude_unset=True) | in_body)
+    if mark := only_mark(marks.values()):
+        heading.read_as["decimal"] = mark
+    for name in (*_CELL_OPTIONS, "skip_after_header", "skip_footer", "empty_rows"):
+        if (value := getattr(options, name)) not in (None, []):
+            heading.read_as[name] = value
+    heading.marks, heading.options = marks, options
+    return heading
+
+
+def read_file(
+    file: IO[bytes], options: ReadOptions = DETECT, known: Collection[str] = (), *, is_request: bool = False
+) -> Table:
+    """Into memory. A request is refused as soon as it proves too large to answer."""
+    chunks, names, row_count = list[Chunk](), set[str](), 0
+
+    def keep(chunk: Chunk) -> None:
+        nonlocal row_count
+        chunks.append(chunk)
+        names.update(chunk.columns)
+        row_count += chunk.row_count
+        if is_request:
+            check_request_size(row_count, len(names))
+
+    heading = read_chunks(file, options, known, keep)
+    columns = {
+        name: concatenate([c.columns[name] if name in c.columns else [None] * c.row_count for c in chunks])
+        for name in heading.names
+    }
+    table = Table(columns, row_count, heading)
+    if heading.read_as["format"].startswith("json"):
+        table.json_rows = [row for chunk in chunks for row in chunk.json_rows or ()]
+    elif isinstance(heading.layout, XlsxLayout) and "compression" not in heading.read_as:
+        file.seek(0)
+        table = replace(table, workbook=file.read())
+    refuse_stray_rows(table, unlabelled_too=not known)
+    return table
 
 
 def read_path(path: Path, options: ReadOptions | None = None, known: Collection[str] = ()) -> Table:
-    return read_file(path.read_bytes(), options or ReadOptions(), known).table
+    with path.open("rb") as file:
+        return read_file(file, options or DETECT, known)

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 _SPREADSHEET_ERRORS = {"#N/A", "#NA", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"}
 # In a column of words, "None" or "-" may well be an answer, so only these count there.
-MARKERS = {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "NULL", "null", "<NA>", "\\N", "?"} | _SPREADSHEET_ERRORS
+_WORDS = {"NA", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NaT", "NULL", "Null", "null", "(null)", "<NA>", "\\N"}
+MARKERS = _WORDS | {"?", "***"} | _SPREADSHEET_ERRORS
 _WORDS_AMONG_NUMBERS = {
     "na",
     "n.a.",
@@ -19,9 +20,14 @@ _WORDS_AMONG_NUMBERS = {
     "missing",
     "unknown",
     "(blank)",
+    "#n/a",
+    "#nv",
+    "n/d",
+    "undefined",
 }
 _SIGNS = re.compile(r"[-.*?_/\u2013\u2014\u2026]+")
 _TWO_LETTER_CODE = re.compile(r"[A-Z]{2}")
+_SALES_REGIONS = {"EMEA", "APAC", "LATAM", "EU"}
 
 
 def is_gap_among_numbers(text: str) -> bool:
@@ -33,7 +39,8 @@ def is_blank(cell: str) -> bool:
 
 
 def markers_among_words(texts: Collection[str]) -> set[str]:
-    """Beside DE and FR, NA is Namibia or North America."""
-    others = [text for text in texts if text not in MARKERS]
+    """Beside DE and FR, NA is Namibia or North America. Beside * and **, *** is a rating."""
+    others = {text for text in texts if text and text not in MARKERS}
     codes = sum(bool(_TWO_LETTER_CODE.fullmatch(text)) for text in others)
-    return MARKERS - {"NA"} if codes and codes >= 0.8 * len(others) else MARKERS
+    is_place = (codes and codes >= 0.8 * len(others)) or others & _SALES_REGIONS
+    return MARKERS - ({"NA"} if is_place else set()) - ({"***"} if others & {"*", "**", "****"} else set())

@@ -3,41 +3,71 @@
 import math
 import re
 
+import numpy as np
+
 from imputo.errors import InvalidInputError, quoted
-from imputo.tables.gaps import is_blank
-from imputo.tables.numbers import read_number
+from imputo.tables.cells import Cell, Floats, as_list
+from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit
+from imputo.tables.table import Table
 
 FEWEST_ROWS = 4
-_TOTAL = re.compile(r"(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)\b", re.IGNORECASE)
+MOST_UNLABELLED_ROWS = 5000  # longer tables do not come from spreadsheets
+_TOTAL = re.compile(r"\s*(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)\b", re.IGNORECASE)
+_AVERAGE = re.compile(r"\s*(?:average|avg|mean|mittelwert|moyenne)\b", re.IGNORECASE)
 
 
-def _is_sum(cells: list[str]) -> bool:
-    """Whether the last cell is the sum of the others."""
-    last = read_number(cells[-1])
-    if not last or not any(last.readings.values()):
+def _numbers(table: Table, name: str, rows: int | None = None) -> Floats:
+    """Infinity stands for a word."""
+    cells = table.columns[name][:rows]
+    example = first_with_unit(cells)
+    mark = decimal_mark(table, name, table.columns) or "."
+    return NumberColumn(name, "number", [], mark, None, example.unit if example else "").lenient_values(cells)
+
+
+def _sums_up(values: Floats, average: bool) -> bool:
+    last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
+    if not last or np.count_nonzero(above) < FEWEST_ROWS - 1:
         return False
-    numbers = [number for cell in cells[:-1] if (number := read_number(cell)) and any(number.readings.values())]
-    return len(numbers) >= FEWEST_ROWS - 1 and any(
-        math.isclose(total, sum(number.readings.get(mark, math.nan) for number in numbers), rel_tol=1e-5)
-        for mark, total in last.readings.items()
-    )
+    return math.isclose(last, above.mean(), rel_tol=5e-3) if average else math.isclose(last, above.sum(), rel_tol=1e-5)
 
 
-def _heads_numbers(cells: list[str]) -> bool:
-    below = [cell for cell in cells[1:50] if not is_blank(cell)]
-    return len(below) >= FEWEST_ROWS and all(map(read_number, below))
+def _has_label(row: list[Cell], label: re.Pattern[str]) -> bool:
+    return any(isinstance(cell, str) and label.match(cell) for cell in row)
 
 
-def refuse_stray_rows(columns: dict[str, list[str]]) -> None:
-    if not any(len(cells) >= FEWEST_ROWS for cells in columns.values()):
-        return
-    labelled = any(_TOTAL.match(cells[-1].strip()) for cells in columns.values())
-    # Without a label, only a short table is worth adding up: long ones do not come from spreadsheets.
-    sums = [name for name, cells in columns.items() if (labelled or len(cells) <= 5000) and _is_sum(cells)]
-    if len(sums) >= (1 if labelled else 2):
-        raise InvalidInputError(f"The last row holds totals, such as that of column {quoted(sums[0])}. Remove it.")
-    firsts = [cells[0] for cells in columns.values() if _heads_numbers(cells) and not is_blank(cells[0])]
-    if len(firsts) > 1 and not any(map(read_number, firsts)):
+def _refuse_totals(table: Table, unlabelled_too: bool) -> None:
+    last = table.slice(table.row_count - 1, table.row_count)
+    row = [as_list(cells)[0] for cells in last.columns.values()]
+    average = _has_label(row, _AVERAGE) and not any(_has_label(table.examples(n)[:20], _AVERAGE) for n in table.columns)
+    labelled = _has_label(row, _TOTAL) or (average and table.row_count > 20)
+    if labelled or (unlabelled_too and table.row_count <= MOST_UNLABELLED_ROWS):
+        sums = [name for name in table.columns if _sums_up(_numbers(table, name), average and labelled)]
+        if len(sums) >= (1 if labelled else 2):
+            raise InvalidInputError(
+                f"The last row, row {table.row_count}, holds totals, such as that of column {quoted(sums[0])}. Remove "
+                "it or set skip_footer to 1. If it is data, set skip_footer to 0."
+            )
+
+
+def _refuse_units(head: Table) -> None:
+    firsts = [name for name in head.columns if np.isinf(_numbers(head, name, 1)[0])]
+    below = {name: _numbers(head, name, 30)[1:] for name in firsts}
+    units = [
+        name
+        for name, values in below.items()
+        if np.isfinite(values).sum() >= FEWEST_ROWS and not np.isinf(values).any()
+    ]
+    if len(units) > 1:
         raise InvalidInputError(
-            f"The row below the header holds units or labels, such as {quoted(firsts[0])}. Remove it."
+            f"The row below the header holds units or labels, such as {quoted(head.cells(units[0])[0])} in column "
+            f"{quoted(units[0])}. Remove it or set skip_after_header to 1. If it is data, set skip_after_header to 0."
         )
+
+
+def refuse_stray_rows(table: Table, unlabelled_too: bool) -> None:
+    """Without a label such as Total, only adding up each column shows a row of totals."""
+    if table.read_as["format"] in ("csv", "xlsx") and table.row_count >= FEWEST_ROWS:
+        if table.heading.options.skip_footer is None:
+            _refuse_totals(table, unlabelled_too)
+        if table.heading.options.skip_after_header is None:
+            _refuse_units(table.head)

@@ -1,46 +1,67 @@
 """A table whose cells are exactly as they were sent."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
+from imputo.errors import InvalidInputError, Notice, quoted
+from imputo.tables.cells import EMPTY, Cell, Cells, Mask, Rows, as_list, distinct, folded, take
+from imputo.tables.layouts import Layout
+from imputo.tables.limits import chunk_rows
+from imputo.tables.marks import MarkEvidence
+from imputo.tables.read_options import DETECT, ReadOptions
 
-MOST_COLUMNS = 2000
-MOST_CELLS = 20_000_000
-
-Cell = Any  # whatever JSON can hold
-Mark = Literal[".", ","]
+HEAD_ROWS = 1000
+PANDAS_INDEX = "__index_level_"
 
 
-class ReadOptions(BaseModel):
-    """Settles what a CSV file leaves open."""
+@dataclass
+class Heading:
+    """All that reading a file found, beside its cells."""
 
-    model_config = ConfigDict(extra="forbid")
+    names: list[str]
+    read_as: dict[str, Any]
+    notices: list[Notice] = field(default_factory=list)
+    layout: Layout | None = None
+    options: ReadOptions = field(default_factory=lambda: DETECT)
+    orders: dict[str, list[Cell]] = field(default_factory=dict)  # of categories, where the file declares one
+    marks: dict[str, MarkEvidence] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)  # what a JSON body has beside its rows
 
-    delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$', description="CSV: the character between cells.")
-    decimal: Mark | None = Field(None, description="CSV: the decimal mark.")
-    encoding: str | None = Field(
-        None, pattern=r"^[A-Za-z0-9_-]{1,40}$", description="CSV: needed unless UTF-8, UTF-16 or Windows-1252."
-    )
-    header: bool | None = Field(None, description="CSV: whether the first row holds the column names.")
-    skip_lines: int | None = Field(None, ge=0, description="CSV: lines of titles or comments above the table.")
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows, as a reader hands them over. A JSON chunk lacks the columns that none of its rows has."""
+
+    columns: dict[str, Cells]
+    row_count: int
+    json_rows: list[dict[str, Cell]] | None = None
+
+
+Keep = Callable[[Chunk], None]
 
 
 @dataclass
 class Table:
-    columns: dict[str, list[Cell]]
+    columns: Mapping[str, Cells]
     row_count: int
-    read_as: dict[str, Any]
-    notices: list[Notice] = field(default_factory=list)
-    # Categories in order, for the columns whose file declared them so.
-    orders: dict[str, list[Cell]] = field(default_factory=dict)
+    heading: Heading
+    first_row: int = 0  # of a chunk, in the whole table
+    json_rows: list[dict[str, Cell]] | None = None  # so that a row can come back with no other row's keys
+    workbook: bytes | None = None
+
+    @property
+    def read_as(self) -> dict[str, Any]:
+        return self.heading.read_as
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.heading.notices
 
     @property
     def is_text(self) -> bool:
@@ -48,44 +69,80 @@ class Table:
         return self.read_as["format"] == "csv"
 
     def cells(self, name: str) -> list[Cell]:
-        return self.columns[name]
+        return as_list(self.columns[name])
 
-    def take(self, rows: Sequence[int] | NDArray[np.intp]) -> "Table":
-        taken = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return replace(self, columns=taken, row_count=len(rows))
+    @cached_property
+    def head(self) -> "Table":
+        return self if self.row_count <= HEAD_ROWS else self.slice(0, HEAD_ROWS)
+
+    def examples(self, name: str) -> list[Cell]:
+        """Cells from the top of a column, which show how the file spells it."""
+        cells = self.head.columns.get(name, [])
+        return cells if isinstance(cells, list) and len(cells) < 2 else distinct(cells)[0]
+
+    def slice(self, start: int, stop: int) -> "Table":
+        stop = min(stop, self.row_count)
+        columns = {name: cells[start:stop] for name, cells in self.columns.items()}
+        json_rows = self.json_rows and self.json_rows[start:stop]
+        return Table(columns, stop - start, self.heading, self.first_row + start, json_rows)
+
+    def chunks(self, most_rows: int | None = None) -> Iterator["Table"]:
+        """The table in order, a part at a time. One without rows has one chunk."""
+        size = min(most_rows or self.row_count or 1, chunk_rows(len(self.columns)))
+        return (self.slice(start, start + size) for start in range(0, self.row_count or 1, size))
+
+    def take(self, rows: Sequence[int] | Rows) -> "Table":
+        places = np.asarray(rows, dtype=np.intp)
+        return Table({name: take(cells, places) for name, cells in self.columns.items()}, len(places), self.heading)
 
     def sample(self, most_rows: int, seed: int) -> "Table":
-        rows = np.random.default_rng(seed).choice(self.row_count, min(most_rows, self.row_count), replace=False)
-        return self.take(np.sort(rows))
+        return self.take(sample_rows(self.row_count, most_rows, seed))
 
     def select(self, names: Iterable[str]) -> "Table":
-        return replace(self, columns={name: self.columns[name] for name in names})
+        columns = {name: self.columns[name] for name in names}
+        return Table(columns, self.row_count, replace(self.heading, names=list(columns), layout=None))
 
-    def hide(self, masks: Mapping[str, NDArray[np.bool_]]) -> "Table":
+    def hide(self, masks: Mapping[str, Mask]) -> "Table":
         """A copy with a gap wherever a column's mask is true."""
-        gap = "" if self.is_text else None
-        hidden = {
-            name: [gap if hide else cell for cell, hide in zip(self.columns[name], mask, strict=True)]
-            for name, mask in masks.items()
-        }
-        return replace(self, columns=self.columns | hidden)
+        columns = dict(self.columns)
+        for name, mask in masks.items():
+            if isinstance(cells := columns[name], list):
+                columns[name] = [None if hide else cell for cell, hide in zip(cells, mask.tolist(), strict=True)]
+            elif self.is_text:
+                columns[name] = pc.if_else(mask, EMPTY, cells)
+            else:
+                columns[name] = cells.take(pa.array(np.arange(len(cells)), mask=mask))
+        return Table(columns, self.row_count, self.heading)
 
 
-def check_size(rows: int, columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise TooLargeError(f"The table has over {MOST_COLUMNS:,} columns, which is the limit. Leave some out.")
-    if rows * columns > MOST_CELLS:
-        raise TooLargeError(f"The table has over {MOST_CELLS:,} cells, which is the limit. Send it in parts.")
+def sample_rows(row_count: int, most_rows: int, seed: int) -> Rows:
+    return np.sort(np.random.default_rng(seed).choice(row_count, min(most_rows, row_count), replace=False))
 
 
-def check_names(names: list[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InvalidInputError(f"{count} columns are named {quoted(name)}. Give each a name of its own.")
+def unique_names(written: Sequence[str], notices: list[Notice]) -> list[str]:
+    """Empty names become column_1 and so on, and a repeated one gets a number."""
+    wanted = [name.strip() or f"column_{position}" for position, name in enumerate(written, 1)]
+    taken, names = set(wanted), dict[str, None]()
+    for position, name in enumerate(wanted, 1):
+        if name in names:
+            free = next(f"{name}_{count}" for count in range(2, len(wanted) + 2) if f"{name}_{count}" not in taken)
+            message = f"Column {position} repeats the name {quoted(name)}, so it is known as {quoted(free)}."
+            notices.append(Notice("repeated_name", free, message))
+            taken.add(name := free)
+        names[name] = None
+    return list(names)
 
 
-def is_null(cell: Cell) -> bool:
-    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+def match_names(known: Sequence[str], sent: Iterable[str]) -> dict[str, str]:
+    """For each known name, the sent one that equals it, or else differs from it only in case or padding."""
+    others = dict.fromkeys(sent, True)
+    matched = {name: name for name in known if others.pop(name, False)}
+    if others and len(matched) < len(known):
+        spellings = {folded(name): name for name in others}
+        keys = {name: folded(name) for name in known if name not in matched}
+        all_keys = list(keys.values())
+        matched |= {name: spellings[key] for name, key in keys.items() if key in spellings and all_keys.count(key) == 1}
+    return matched
 
 
 def bad_cell(column: str, row: int, cell: Cell, problem: object) -> InvalidInputError:

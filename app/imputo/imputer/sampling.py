@@ -1,0 +1,54 @@
+"""The rows that a model learns from, when a table has too many."""
+
+import numpy as np
+
+from imputo.errors import Notice
+from imputo.imputer.fields import Field
+from imputo.tables.category_column import CategoryColumn
+from imputo.tables.cells import Floats, Rows
+from imputo.tables.table import Table, sample_rows
+
+MOST_TRAINING_ROWS = 200_000
+MOST_TRAINING_CELLS = 10_000_000
+FEWEST_SAMPLED_VALUES = 300
+
+
+class TrainingRows:
+    """All rows, or a random sample together with what it missed: each category, each column's lowest and highest
+    value, and enough values of a sparse column."""
+
+    def __init__(self, table: Table, seed: int) -> None:
+        most = min(MOST_TRAINING_ROWS, MOST_TRAINING_CELLS // max(1, len(table.columns)))
+        self._table, self._seed, self._fields = table, seed, list[Field]()
+        self._random = sample_rows(table.row_count, most, seed) if table.row_count > most else None
+        self._whole: list[Floats] = []
+        self._missed: list[Rows] = []
+
+    def add(self, field: Field, values: Floats) -> None:
+        self._fields.append(field)
+        if self._random is None:
+            self._whole.append(values)
+            return
+        observed, sampled = np.flatnonzero(~np.isnan(values)), values[self._random]
+        if np.count_nonzero(~np.isnan(sampled)) < FEWEST_SAMPLED_VALUES:
+            self._missed.append(observed[sample_rows(len(observed), FEWEST_SAMPLED_VALUES, self._seed)])
+        if isinstance(field.column, CategoryColumn):
+            firsts = observed[np.unique(values[observed], return_index=True)[1]]
+        else:
+            firsts = np.array([np.nanargmin(values), np.nanargmax(values)])
+        self._missed.append(firsts[~np.isin(values[firsts], sampled)])
+
+    def values(self, notices: list[Notice]) -> Floats:
+        """Without the rows that are all gaps."""
+        columns = self._whole
+        if self._random is not None:
+            rows = np.unique(np.concatenate([self._random, *self._missed]))
+            table, readers = self._table, (field.column for field in self._fields)
+            columns = [column.values(table.select([column.name]).take(rows).columns[column.name]) for column in readers]
+            message = (
+                f"The model learned from {len(rows):,} of {table.row_count:,} rows: {len(self._random):,} drawn at "
+                f"random with seed {self._seed}, and those with a category or an extreme value that these missed."
+            )
+            notices.append(Notice("sampled", None, message))
+        values = np.column_stack(columns)
+        return values[~np.isnan(values).all(1)]

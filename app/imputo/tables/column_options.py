@@ -1,0 +1,47 @@
+"""What a user can declare of a column."""
+
+from collections.abc import Collection
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, model_validator
+
+from imputo.errors import InvalidInputError, quoted
+from imputo.tables.columns import ColumnType
+
+Role = Literal["fill", "predictor", "ignore"]
+
+
+class ColumnOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    type: ColumnType | None = Field(None, description="Overrides the detected type.")
+    role: Role | None = Field(
+        None, description="A 'predictor' informs other fills and keeps its gaps. 'ignore' leaves the column out."
+    )
+    min: StrictFloat | str | None = Field(None, description="No fill is lower. For a datetime, an ISO 8601 date.")
+    max: StrictFloat | str | None = Field(None, description="No fill is higher.")
+    tolerance: float | None = Field(
+        None, gt=0, le=1e100, description="A fill this close to the truth is right. Days for a datetime."
+    )
+    gap_markers: list[str | int | float] = Field([], max_length=300, description="More values that mean a gap.")
+    not_gaps: list[str] = Field([], max_length=100, description="Categories that look like gap markers, such as NA.")
+    order: list[str | int | float] | None = Field(None, description="An ordinal column's categories, lowest first.")
+    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
+
+    @model_validator(mode="after")
+    def _order_means_ordinal(self) -> Self:
+        if self.order is not None and self.type not in (None, "ordinal"):
+            raise ValueError("order applies only to the type 'ordinal'")
+        return self
+
+    @property
+    def has_limits(self) -> bool:
+        return (self.min, self.max, self.tolerance) != (None, None, None)
+
+
+UNDECLARED = ColumnOptions()
+
+
+def check_declared_names(names: list[str], declared: Collection[str]) -> None:
+    if unknown := [name for name in declared if name not in names]:
+        raise InvalidInputError(f"The dataset has no column {quoted(unknown[0])}. Its columns are {quoted(names)}.")
