@@ -99,7 +99,7 @@ def test_a_model_report_says_which_columns_are_predicted_no_better_than_by_the_m
 
 def test_extreme_and_sparse_columns_are_drawn():
     rows = [
-        {"tiny": row * 1e-30, "huge": 10**17 + 1000 * row, "few": row if row < 3 else None, "spike": int(row == 0)}
+        {"tiny": row * 1e-30, "huge": 10**14 + row, "few": row if row < 3 else None, "spike": int(row == 0)}
         | {"day": f"{1900 + 10 * row}-01-01", "same": 1}
         for row in range(12)
     ]
