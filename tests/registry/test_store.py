@@ -7,11 +7,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import delete
 
-from imputo.errors import NotFoundError, SetupError
+from imputo.errors import ConflictError, NotFoundError, SetupError
+from imputo.registry.backup import back_up
 from imputo.registry.cache import ModelCache
 from imputo.registry.errors import UnavailableError
+from imputo.registry.files import Files
+from imputo.registry.jobs import MOST_CRASHES, release_abandoned_jobs
 from imputo.registry.models import add_model, delete_model, set_alias
-from imputo.registry.records import Base, Model, Process
+from imputo.registry.records import Base, Job, Model, Process
 from imputo.registry.store import Store
 from imputo.registry.upkeep import Sweeper
 from imputo.settings import Settings
@@ -53,7 +56,9 @@ def test_the_migrations_give_the_tables_that_the_code_expects(store):
 
 def test_a_store_from_a_newer_release_is_refused_untouched(tmp_path):
     with closing(sqlite3.connect(tmp_path / "registry.db")) as database:
-        database.executescript("CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('9999')")
+        database.executescript(
+            "CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('9999')"
+        )
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(SetupError, match="newer Imputo"):
         Store(Settings(store=tmp_path))
@@ -128,3 +133,39 @@ def test_a_request_follows_an_alias_that_moves_while_its_model_is_being_loaded(s
     assert cache.find("a@prod")[0] == new.id
     with pytest.raises(NotFoundError):
         cache.find(old.id)
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_in_the_end(store):
+    statuses, job = [], Job(id="a", kind="train", dataset="", request={})
+    for _ in range(MOST_CRASHES):
+        with store.writing() as session:
+            job.status, job.worker = "running", "dead"
+            session.merge(job)
+        release_abandoned_jobs(store)
+        with store.reading() as session:
+            job = session.get(Job, "a")
+        statuses.append(job.status)
+    assert statuses == ["queued"] * (MOST_CRASHES - 1) + ["failed"] and "died 5 times" in job.error
+
+
+def test_a_backup_is_whole_also_where_a_model_is_replaced_while_it_runs(store, tmp_path, monkeypatch):
+    old = publish(store, "a")
+
+    def replace_first(files, key):
+        monkeypatch.undo()
+        publish(store, "a"), delete_model(store, old.id)
+        return files.chunks(key)
+
+    monkeypatch.setattr(Files, "chunks", replace_first)
+    assert "1 models" in back_up(Settings(store=store.folder), tmp_path / "backup")
+    with Store(Settings(store=tmp_path / "backup")) as copy:
+        assert ModelCache(copy, torch.device("cpu"), 0).find("a:2") and len(stored_files(copy)) == 1
+    with pytest.raises(ConflictError, match="not overwritten"):
+        back_up(Settings(store=store.folder), tmp_path / "backup")
+
+
+def test_a_backup_that_meets_a_damaged_file_fails_and_leaves_nothing(store, tmp_path):
+    (store.folder / publish(store, "a").file).write_bytes(b"")
+    with pytest.raises(SetupError, match="damaged"):
+        back_up(Settings(store=store.folder), tmp_path / "backup")
+    assert list(tmp_path.iterdir()) == [store.folder]

@@ -1,0 +1,60 @@
+import json
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from imputo.cli import app
+
+
+@pytest.fixture
+def imputo(tmp_path, monkeypatch):
+    def run(*arguments, status=0, **variables):
+        result = CliRunner().invoke(app, arguments, env=variables, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.csv").write_text(run("example", "--rows", "60").stdout)
+    return run
+
+
+def test_fill_needs_no_server_and_keeps_nothing_but_its_output(imputo, tmp_path):
+    imputo("fill", "in.csv", "out.parquet", "--method", "mean", "--certainty", "--columns", '{"age": {"max": 30}}')
+    sent, filled = pd.read_csv("in.csv"), pd.read_parquet("out.parquet")
+    assert filled.age.tolist() == sent.age.fillna(30).tolist() and filled.bmi_certainty.notna().equals(sent.bmi.isna())
+    assert "pooling check" in imputo("fill", "in.csv", "long.csv", "--method", "mean", "--draws", "2").stderr
+    assert pd.read_csv("long.csv")[".imp"].value_counts().to_dict() == {0: 60, 1: 60, 2: 60}
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.parquet", "long.csv"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["in.csv"], "same file"),
+        (["nowhere/out.csv"], "no folder"),
+        (["out.csv", "--method", "magic"], "ua-adv-mlp"),
+        (["out.csv", "--effort", "none"], "effort"),
+        (["out.csv", "--columns", "{"], "not valid JSON"),
+        (["out.csv", "--read", "delimiter"], "NAME=VALUE"),
+    ],
+)
+def test_a_failed_fill_says_why_in_one_line_and_changes_no_file(imputo, tmp_path, arguments, cause):
+    (tmp_path / "out.csv").write_text("old")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    [line] = imputo("fill", "in.csv", *arguments, status=1).stderr.splitlines()
+    assert cause in line and {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_commands_cover_a_models_life(imputo, server, monkeypatch):
+    monkeypatch.setenv("IMPUTO_URL", str(server.base_url))
+    dataset = json.loads(imputo("upload", "in.csv", "--name", "typed").stdout)
+    model = json.loads(imputo("train", "typed", "--name", "typed", "--method", "mean", "--alias", "prod").stdout)
+    job = json.loads(imputo("impute", "typed@prod", "in.csv", "out.csv", "--set", "point=median").stdout)
+    assert job["model"] == model["id"] and pd.read_csv("out.csv").notna().all(axis=None)
+    assert json.loads(imputo("wait", job["id"]).stdout)["status"] == "succeeded"
+    assert "already succeeded" in imputo("cancel", job["id"], status=1).stderr
+    assert '"mean"' in imputo("evaluate", "typed", "--method", "mean", "--option", "repeats=1").stdout
+    assert json.loads(imputo("list", "models").stdout.splitlines()[0]) == model
+    imputo("delete", "datasets", "typed")
+    assert "no dataset" in imputo("show", "datasets", dataset["id"], status=1).stderr
