@@ -4,12 +4,14 @@ import stat
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from imputo import cli
 from imputo.api.server import create_app
 from imputo.settings import Settings
-from tests.service import refusal, start
+from tests.browser import browsing
+from tests.service import refusal, serving, start
 
 ROWS = {"rows": [{"a": 1}]}
 
@@ -75,6 +77,27 @@ def test_a_browser_is_asked_for_the_key_as_a_password_which_no_other_site_can_wr
         for headers in ({"Origin": "http://evil.test"}, {}, {"Origin": "https://imputo.test"})
     ]
     assert statuses == [401, 401, 201]
+
+
+@pytest.mark.slow
+def test_swagger_ui_and_the_reports_work_with_a_key(tmp_path):
+    with serving(tmp_path, api_keys="a-key") as server, browsing() as page:
+        server.headers["Authorization"] = "Bearer a-key"
+        model = server.model(name="guarded")
+        page.goto(f"{server.base_url}/docs")
+        page.get_by_role("button", name="Authorize").first.click()
+        page.locator(".modal-ux input").fill("a-key")
+        page.get_by_role("button", name="Apply credentials").click()
+        page.locator(".modal-ux .btn-done").click()
+        route = page.locator(".opblock-post", has=page.locator('[data-path="/datasets"]'))
+        route.locator(".opblock-summary-control").click()
+        route.get_by_role("button", name="Execute").click()
+        expect(route.locator(".live-responses-table")).to_contain_text('"row_count": 60', timeout=120_000)
+
+        page = page.context.browser.new_page(http_credentials={"username": "", "password": "a-key"})
+        page.goto(str(server.base_url))
+        page.locator(f'a[href$="models/{model}/report"]').first.click()
+        expect(page.locator("h1")).to_contain_text("guarded", timeout=120_000)
 
 
 def test_no_request_makes_the_service_read_a_path_or_a_url(server, tmp_path):

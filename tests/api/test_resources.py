@@ -35,7 +35,7 @@ def test_every_way_to_send_a_table_gives_the_same_dataset(server):
         "number",
         "number",
         "integer",
-        "category",
+        "boolean",
     ]
     assert server.get(answers[0].headers["location"]).json() == first
     page = server.get("/datasets", params={"name": "ways", "limit": 2, "offset": 4}).json()
@@ -49,7 +49,7 @@ def test_every_way_to_send_a_table_gives_the_same_dataset(server):
         ({"content": b"a,b\n"}, 422, "no row"),
         ({"content": b'{"rows": [{"a": 1}'}, 422, "not valid JSON"),
         ({"content": b'{"rows": [{"a": "\\ud800"}]}'}, 422, "surrogate"),
-        ({"json": {"rows": [1]}}, 422, "rows.0"),
+        ({"json": {"rows": [1]}}, 422, "Row 1"),
         ({"content": CSV, "params": {"nmae": "x"}}, 422, "nmae"),
         ({"files": {"table": ("t.csv", CSV)}}, 422, "'file'"),
         ({"content": b"1\n" * 600_000}, 413, "IMPUTO_MAX_BODY_MB"),

@@ -19,10 +19,11 @@ def imputo(tmp_path, monkeypatch):
     return run
 
 
-def test_fill_needs_no_server_and_keeps_nothing_but_its_output(imputo, tmp_path):
+def test_fill_needs_no_server_and_keeps_nothing_but_its_output(imputo, tmp_path, monkeypatch):
     imputo("fill", "in.csv", "out.parquet", "--method", "mean", "--certainty", "--columns", '{"age": {"max": 30}}')
     sent, filled = pd.read_csv("in.csv"), pd.read_parquet("out.parquet")
     assert filled.age.tolist() == sent.age.fillna(30).tolist() and filled.bmi_certainty.notna().equals(sent.bmi.isna())
+    monkeypatch.setattr("imputo.cli.local.IN_MEMORY_BYTES", 0)
     assert "pooling check" in imputo("fill", "in.csv", "long.csv", "--method", "mean", "--draws", "2").stderr
     assert pd.read_csv("long.csv")[".imp"].value_counts().to_dict() == {0: 60, 1: 60, 2: 60}
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "out.parquet", "long.csv"}

@@ -28,7 +28,7 @@ from imputo.registry.records import Dataset
 from imputo.registry.retries import Retry
 from imputo.registry.store import Store
 from imputo.tables.columns import ColumnType
-from imputo.tables.table import ReadOptions
+from imputo.tables.read_options import ReadOptions
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 

@@ -13,12 +13,12 @@ from imputo.api.problems import explain
 from imputo.errors import InvalidInputError, quoted
 from imputo.evaluation import EvaluateOptions
 from imputo.imputer.bulk import BulkOptions
-from imputo.imputer.request import LARGEST_SEED
+from imputo.imputer.options import LARGEST_SEED
 from imputo.methods import DEFAULT_METHOD, find_method
 from imputo.registry.datasets import find_dataset
 from imputo.registry.models import ID_PATTERN, find_model
 from imputo.registry.records import Dataset, Job, Model
-from imputo.tables.column_types import ColumnOptions, check_declared_names
+from imputo.tables.column_options import ColumnOptions, check_declared_names
 
 _ON_THE_RECORD = {"kind", "dataset", "timeout", "expires_in", "model", "like"}
 

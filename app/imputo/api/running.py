@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from contextlib import ExitStack
 from functools import partial
@@ -61,6 +62,7 @@ def _load_app(settings: Settings) -> "FastAPI":
     from imputo.api.server import create_app
 
     app = create_app(settings)
+    tempfile.tempdir = str(app.state.service.store.scratch)  # what libraries spool is then cleared after a crash
     gc.freeze()  # a full collection over torch's objects would stall requests for a tenth of a second
     return app
 

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import TypeAdapter
@@ -16,6 +18,11 @@ from imputo.example import example_rows
 from imputo.settings import Settings
 from imputo.whole_file import format_of, replacing
 
+if TYPE_CHECKING:
+    from imputo.tables.table import Table
+
+IN_MEMORY_BYTES = 50 * 2**20
+
 
 @contextmanager
 def _bar(name: str) -> Iterator[Callable[[float], None]]:
@@ -25,6 +32,22 @@ def _bar(name: str) -> Iterator[Callable[[float], None]]:
             bar.update(min(progress, 0.999) - bar.n)
 
         yield report
+
+
+@contextmanager
+def _opened(source: Path, read: dict[str, str], folder: Path) -> Iterator["Table"]:
+    """A large table waits on the disk, and is taken from there a column or a chunk at a time."""
+    from imputo.tables.datasets import open_dataset, store_file
+    from imputo.tables.files import read_path
+    from imputo.tables.read_options import ReadOptions
+
+    options = ReadOptions.model_validate(read)
+    if source.stat().st_size <= IN_MEMORY_BYTES:
+        yield read_path(source, options)
+        return
+    with NamedTemporaryFile(prefix=".", suffix=".partial", dir=folder) as stored:
+        store_file(source, Path(stored.name), options)
+        yield open_dataset(Path(stored.name))
 
 
 def fill(
@@ -47,15 +70,12 @@ def fill(
     from imputo.imputer.bulk import BulkOptions, fill_into
     from imputo.methods import DEFAULT_METHOD
     from imputo.numerics.devices import device_for_work
-    from imputo.tables.column_types import ColumnOptions
-    from imputo.tables.files import read_path
-    from imputo.tables.table import ReadOptions
+    from imputo.tables.column_options import ColumnOptions
 
     asked = {"format": format_of(target), "certainty": certainty, "draws": draws, "seed": seed}
     options = BulkOptions.model_validate(asked | common.pairs(fields))
     declared = TypeAdapter(dict[str, ColumnOptions]).validate_python(common.column_options(columns))
-    with replacing(target) as partial:
-        table = read_path(source, ReadOptions.model_validate(common.text_pairs(read)))
+    with replacing(target) as partial, _opened(source, common.text_pairs(read), target.parent) as table:
         with _bar("train") as report:
             imputer = fit(
                 table,

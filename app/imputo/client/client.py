@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from urllib.parse import quote
 
 import httpx
+import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
@@ -192,6 +193,11 @@ class Client:
     def promote(self, model: str, alias: str) -> Record:
         """Makes `name@alias` mean this model."""
         return self._server.json("PUT", _path("models", model, "aliases", alias))
+
+    def pool(self, **fields: Any) -> Record:
+        """Combines one estimate from each draw by Rubin's rules. Fields are those of /pool, and may be arrays."""
+        plain = {name: np.asarray(value).tolist() for name, value in _given(fields).items()}
+        return self._server.json("POST", "/pool", json=plain)
 
     def impute(self, model: str, frame: pd.DataFrame, **fields: Any) -> Filled:
         """Fields are those of /impute. A long table goes in pieces, to one model and with one seed."""

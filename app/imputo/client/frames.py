@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ def _like(values: list[Any], column: pd.Series, kind: pa.DataType) -> pd.Series:
         return moments.astype(column.dtype)
     if isinstance(column.dtype, pd.StringDtype):
         return pd.Series([value if isinstance(value, str) else str(value) for value in values], dtype=column.dtype)
+    if pa.types.is_decimal(kind):
+        return pd.Series([Decimal(str(value)) for value in values], dtype=column.dtype)
     given = pa.array(values)
     if pa.types.is_string(kind) or pa.types.is_null(kind) or (column.isna().all() and not _both_numbers(given, kind)):
         return pd.Series(values)  # such a column's type says nothing about its cells

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -19,7 +20,7 @@ from imputo.imputer.bulk import BulkOptions, fill_into
 from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
 from imputo.numerics.devices import device_for_work, select_device
 from imputo.registry.errors import DiskFullError, is_disk_full
-from imputo.tables.column_types import ColumnOptions
+from imputo.tables.column_options import ColumnOptions
 from imputo.tables.datasets import open_dataset
 from imputo.tables.table import Table
 
@@ -108,6 +109,7 @@ def _perform(order: Message, wanted_device: str, channel: Connection) -> Message
             last_report = time.monotonic()
             send(channel, {"progress": min(progress, 0.99)})
 
+    tempfile.tempdir = str(Path(order["output"]).parent)  # which the worker deletes, however the job ends
     table = open_dataset(Path(order["dataset"]))
     device = device_for_work(wanted_device, table.row_count * len(table.columns))
     model = Imputer.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
