@@ -13,7 +13,7 @@ from imputo.imputer import fit
 from imputo.methods import find_method, ua_adv
 from imputo.methods.base import Method, Options, Predictor
 from imputo.numerics.matrix import Matrix, Run
-from imputo.tables.column_types import ColumnOptions
+from imputo.tables.column_options import ColumnOptions
 from imputo.tables.json_rows import table_from_rows
 
 

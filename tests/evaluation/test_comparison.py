@@ -71,9 +71,10 @@ def test_the_target_never_informs_a_fill(existing):
 
 def test_an_existing_model_is_scored_on_new_rows_and_is_wrong_on_categories_that_it_never_saw():
     rows = [row | {"size": "giant" if row["height"] > 25 else row["size"]} for row in garden(600, seed=9)]
+    rows = [{name.replace("width", "Width"): cell for name, cell in row.items()} for row in rows]
     model, _ = compare(rows, garden_model("ua-adv-linear"), rows=400)["ranking"]
     assert model["is_model"] and model["train_seconds"] is None
-    assert columns_of(model)["width"]["error"] < 0.4 and columns_of(model)["size"]["category_error"] > 0.4
+    assert columns_of(model)["Width"]["error"] < 0.4 and columns_of(model)["size"]["category_error"] > 0.4
     assert columns_of(model)["size"]["cells"] == 80
 
 

@@ -11,7 +11,7 @@ import torch
 from scipy import stats
 
 from imputo.errors import InvalidInputError, TooLargeError, quoted
-from imputo.evaluation.masks import FEWEST_KNOWN, Mask, hide
+from imputo.evaluation.masks import FEWEST_KNOWN, hide
 from imputo.evaluation.options import BASELINE, EvaluateOptions
 from imputo.evaluation.prediction import target_score
 from imputo.evaluation.results import Downstream, Evaluation, Ranked, Refused
@@ -19,9 +19,11 @@ from imputo.evaluation.scores import Trial, calibration_bins, column_scores, out
 from imputo.imputer import FillOptions, Imputer, fit
 from imputo.imputer.request import ReadColumn
 from imputo.imputer.result import ColumnResult
-from imputo.tables.column_types import MOST_CATEGORIES, ColumnOptions, check_declared_names, type_columns
-from imputo.tables.columns import CategoryColumn, Floats
-from imputo.tables.table import Table
+from imputo.tables.category_column import CategoryColumn
+from imputo.tables.cells import Floats, Mask
+from imputo.tables.column_options import UNDECLARED, ColumnOptions, check_declared_names
+from imputo.tables.column_types import MOST_CATEGORIES, type_column
+from imputo.tables.table import Table, match_names
 
 MOST_CELLS = 5_000_000
 MOST_WHOLE_CLASSES = 10  # an integer target with no more values than this counts as classes
@@ -54,7 +56,7 @@ class _Entry:
 
 
 def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) -> _Target:
-    [typed] = type_columns(table.select([name]), {name: declared.get(name, ColumnOptions())})
+    typed = type_column(table, name, declared.get(name, UNDECLARED))
     known, kind = typed.values[~np.isnan(typed.values)], typed.column.type
     distinct = len(np.unique(known))
     if kind == "text" or len(known) < FEWEST_TARGETS or distinct < 2:
@@ -67,8 +69,8 @@ def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) ->
 
 
 def _read(model: Imputer, table: Table) -> list[ReadColumn]:
-    read = model.impute(table, FillOptions(allow_absent_columns=True)).read
-    return [column for column in read if column.field.fillable and column.column.name in table.columns]
+    present = (read for read in model.read(table) if read.column.name in table.columns)
+    return [read for read in present if read.field.used or read.field.fillable]
 
 
 def _scorable(reference: Imputer, table: Table, options: EvaluateOptions) -> dict[str, Floats]:
@@ -76,7 +78,7 @@ def _scorable(reference: Imputer, table: Table, options: EvaluateOptions) -> dic
         # A category that an existing model never saw is a known cell too, and one that it will get wrong.
         read.column.name: np.where(read.gaps, np.nan, np.nan_to_num(read.values, nan=MOST_CATEGORIES))
         for read in _read(reference, table)
-        if read.field.used and (~read.gaps).sum() >= FEWEST_KNOWN
+        if read.field.used and read.field.fillable and (~read.gaps).sum() >= FEWEST_KNOWN
     }
     if len(columns) < (needed := 2 if options.mechanism == "mar" else 1):
         raise InvalidInputError(
@@ -181,12 +183,13 @@ def _prepare(
     device: torch.device | str,
 ) -> _Bench:
     names = list(table.columns)
-    check_declared_names(names, declared | ({options.target: ColumnOptions()} if options.target is not None else {}))
+    check_declared_names(names, [*declared, *([] if options.target is None else [options.target])])
     table = table.sample(min(options.rows, MOST_CELLS // len(names)), seed)
     if model:
         model.impute(table.take([0]))  # refuses a table whose columns were renamed
     target = None if options.target is None else _read_target(table, options.target, declared)
-    kept = [name for name in names if name != options.target and (not model or name in model.column_names)]
+    modelled = set(match_names(model.column_names, names).values() if model else names)
+    kept = [name for name in names if name in modelled and name != options.target]
     table, declared = table.select(kept), {name: given for name, given in declared.items() if name in kept}
     reference = model or fit(table, BASELINE, columns=declared, device=device)
     return _Bench(table, reference, declared, target, options.level, device)

@@ -1,13 +1,10 @@
 """Chooses which known cells to hide."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from imputo.evaluation.options import Mechanism
-from imputo.tables.columns import Floats
-
-Mask = NDArray[np.bool_]
+from imputo.tables.cells import Floats, Mask, Rows
 
 FEWEST_KNOWN = 10
 FEWEST_LEFT = 5
@@ -27,7 +24,7 @@ def _heights(values: Floats) -> Floats:
     return heights
 
 
-def _pick(scores: Floats, share: float, random: np.random.Generator) -> NDArray[np.intp]:
+def _pick(scores: Floats, share: float, random: np.random.Generator) -> Rows:
     """That share of the positions, with log odds that rise with the score."""
     count = int(np.clip(round(share * len(scores)), 1, len(scores) - FEWEST_LEFT))
     return np.argsort(LOG_ODDS_FOR_A_DEVIATION * scores + random.logistic(size=len(scores)))[-count:]

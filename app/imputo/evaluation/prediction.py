@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from imputo.numerics.matrix import Encoder, Matrix
-from imputo.tables.columns import Floats
+from imputo.tables.cells import Floats
 
 FOLDS = 5
 MOST_SLOTS = 2000
@@ -22,11 +22,11 @@ def design(values: Floats, levels: list[int]) -> Floats:
     return (encoded - encoded.nanmean(0)).nan_to_num().numpy()
 
 
-def out_of_fold(inputs: Floats, targets: Floats, seed: int, penalty: float = PENALTY) -> Floats:
+def out_of_fold(inputs: Floats, targets: Floats, seed: int) -> Floats:
     """For each row, what a model of the other folds predicts. `targets` is [rows, outputs]."""
     inputs = np.column_stack([inputs, np.ones(len(inputs))])
     fold = np.random.default_rng(seed).permutation(len(inputs)) % FOLDS
-    gram, moments = inputs.T @ inputs + np.diag([penalty] * (inputs.shape[1] - 1) + [1e-9]), inputs.T @ targets
+    gram, moments = inputs.T @ inputs + np.diag([PENALTY] * (inputs.shape[1] - 1) + [1e-9]), inputs.T @ targets
     predicted = np.zeros(targets.shape)
     for held in (fold == index for index in range(FOLDS)):
         rows = inputs[held]

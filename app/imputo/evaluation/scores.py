@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from imputo.evaluation.masks import Mask
 from imputo.evaluation.results import CalibrationBin, ColumnScores, Scores
+from imputo.imputer.fields import units_in_day
 from imputo.imputer.result import ColumnResult
-from imputo.tables.columns import SECONDS_IN_DAY, DateColumn, Floats
+from imputo.tables.cells import Floats, Mask
 
 ERROR_BINS = 5
 CURVE_BINS = 10
@@ -50,8 +50,7 @@ def score_column(result: ColumnResult, truths: Floats, hidden: Mask) -> Trial:
             "interval_width": np.mean(high - low) / deviation,
             "distance": stats.wasserstein_distance(fill, truth) / deviation,
         }
-    if isinstance(field.column, DateColumn):
-        deviation *= field.column.seconds_in_unit / SECONDS_IN_DAY
+    deviation /= units_in_day(field.column)
     return Trial(result.name, field.column.type, figures, deviation, result.certainty[scored], right)
 
 

@@ -43,7 +43,12 @@ def label(text: object, longest: int = LONGEST_LABEL) -> str:
     return shown if len(shown) <= longest else f"{shown[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
-def picture(draw: Callable[..., None], panels: int = 1, size: tuple[float, float] = (10, 3), **margins: float) -> str:
+def picture(
+    draw: Callable[..., None],
+    panels: int = 1,
+    size: tuple[float, float] = (10, 3),
+    margins: dict[str, float] | None = None,
+) -> str:
     """`draw` is called with the axes of each panel. Given `margins`, it takes half the time of fitting them."""
     drawn = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]

@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 from scipy import special, stats
 
-from imputo.evaluation.masks import Mask
 from imputo.reports.pages import number
+from imputo.tables.category_column import CategoryColumn
+from imputo.tables.cells import Mask
 from imputo.tables.column_types import TypedColumn
-from imputo.tables.columns import CategoryColumn, DateColumn
+from imputo.tables.date_column import DateColumn
 
 PARTS = 5
 MOST_CATEGORIES = 12
@@ -41,7 +42,7 @@ def _value_conditions(typed: TypedColumn) -> Iterator[tuple[str, Mask]]:
         yield from ((f"is {name}", values == code) for code, name in enumerate(column.spellings[:MOST_CATEGORIES]))
     elif column.type != "text" and len(known):
         cuts = np.unique(np.quantile(known, np.arange(1, PARTS) / PARTS, method="lower"))
-        names = [column.cell(cut) if isinstance(column, DateColumn) else number(cut, 4) for cut in cuts]
+        names = column.cells(cuts) if isinstance(column, DateColumn) else [number(cut, 4) for cut in cuts]
         for cut, name in zip(cuts, names, strict=True):
             yield f"is at most {name}", values <= cut
             yield f"is over {name}", values > cut
@@ -80,7 +81,7 @@ def find_predictors(columns: list[TypedColumn]) -> dict[str, list[Predictor]]:
     overlaps = np.array([np.isnan(typed.values) for typed in gapped], dtype=np.float32) @ members.T
     sizes, owners = members.sum(1).astype(int), np.array([condition.column for condition in conditions])
     for typed, both in zip(gapped, overlaps.astype(int), strict=True):
-        gaps, predictors = typed.missing_count, []
+        gaps, predictors = typed.missing_count, list[Predictor]()
         more_common = both * count > sizes * gaps
         # Of a condition and its opposite, the one with more gaps reads better.
         surprise = np.where(

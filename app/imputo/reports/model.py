@@ -28,7 +28,10 @@ from imputo.reports.figures import (
 )
 from imputo.reports.pages import render
 from imputo.reports.verdicts import Verdict, judge
-from imputo.tables.columns import CategoryColumn, Column, DateColumn, Floats
+from imputo.tables.category_column import CategoryColumn
+from imputo.tables.cells import Floats
+from imputo.tables.columns import Column
+from imputo.tables.date_column import DateColumn
 from imputo.uncertainty.evidence import ColumnEvidence
 
 MOST_PLOTTED = 16
@@ -75,7 +78,7 @@ def _compared_fills(evidence: ColumnEvidence) -> tuple[Floats, str]:
 def _mark(axis: Axis, kind: Column, low: float, high: float) -> None:
     if isinstance(kind, DateColumn):
         ticks = np.linspace(low, high, 7)[1::2]
-        axis.set_ticks(ticks, [label(kind.cell(tick), 16) for tick in ticks])
+        axis.set_ticks(ticks, [label(cell, 16) for cell in kind.cells(ticks)])
     else:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=kind.type == "integer"))
 
@@ -208,6 +211,7 @@ def model_report(imputer: Imputer, record: dict[str, Any], plotted: Sequence[str
         calibration=picture(partial(_draw_calibration, certainty, right), 2, (10, 3.4)),
         curves=curves and picture(partial(_draw_curves, curves), len(curves), (10, 2.6)),
         plots={
-            name: picture(partial(_draw_column, columns[name]), 2, **MARGINS) for name in _to_plot(columns, plotted)
+            name: picture(partial(_draw_column, columns[name]), 2, margins=MARGINS)
+            for name in _to_plot(columns, plotted)
         },
     )
