@@ -4,11 +4,14 @@ import io
 from functools import cache
 
 import numpy as np
+import openpyxl
+import pyarrow.parquet as pq
 import pytest
 
 from imputo.imputer import FillOptions, fit
 from imputo.imputer.bulk import BulkOptions, fill_stream
 from imputo.tables.column_options import ColumnOptions
+from imputo.tables.column_types import type_columns
 from imputo.tables.files import read_file
 from imputo.tables.json_rows import table_from_rows
 from imputo.tables.read_options import ReadOptions
@@ -69,6 +72,33 @@ def read(content, known=(), **options):
     return read_file(
         io.BytesIO(content.encode() if isinstance(content, str) else content), ReadOptions(**options), known
     )
+
+
+def meaning(table, **declared):
+    """Each column's name, type and values, with None for a gap."""
+    options = {name: ColumnOptions(**given) for name, given in declared.items()}
+    return [
+        (typed.column.name, typed.column.type, [None if np.isnan(value) else value for value in typed.values.tolist()])
+        for typed in type_columns(table, options)
+    ]
+
+
+def as_parquet(table, **options):
+    sink = io.BytesIO()
+    pq.write_table(table, sink, **options)
+    return sink.getvalue()
+
+
+def as_xlsx(change=lambda workbook: None, **sheets):
+    workbook, sink = openpyxl.Workbook(), io.BytesIO()
+    workbook.remove(workbook.active)
+    for title, rows in sheets.items():
+        sheet = workbook.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    change(workbook)
+    workbook.save(sink)
+    return sink.getvalue()
 
 
 def fill_file(model, content, reading=None, **options):

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from imputo.tables.cells import Cell, Floats, cell_at, distinct, folded, key_of,
 from imputo.tables.column_options import UNDECLARED, ColumnOptions, check_declared_names
 from imputo.tables.columns import Column, ColumnType
 from imputo.tables.date_column import DateColumn, coarsest_unit, match_cell
-from imputo.tables.gaps import MARKERS, is_gap_among_numbers, markers_among_words
-from imputo.tables.identifiers import is_key, numbers_the_rows
+from imputo.tables.gaps import MARKERS, could_be_an_answer, is_gap_among_numbers, markers_among_words
+from imputo.tables.identifiers import could_be_day_numbers, is_key, numbers_the_rows
 from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit, mark_notices
 from imputo.tables.numbers import is_code, read_number, read_plain_numbers
 from imputo.tables.table import PANDAS_INDEX, Table, bad_cell
@@ -58,7 +57,7 @@ class _Reader:
         example = first_with_unit(self.cells)
         self.unit = example.unit if example else ""
         self.plain, self.rest = read_plain_numbers(self.cells, self.mark, self.unit)
-        self.others, self.other_codes = distinct(take(self.cells, self.rest))
+        self.others = distinct(take(self.cells, self.rest))[0]
         texts = (cell.strip() for cell in self.others if isinstance(cell, str))
         self.signs = {text for text in texts if is_gap_among_numbers(text)} - set(options.not_gaps)
         gaps = {"", *self.signs, *self.declared_markers}
@@ -78,7 +77,7 @@ class _Reader:
     def _word_markers(self) -> list[str]:
         texts = [cell.strip() for cell in self.others[:PROBED_CELLS] if isinstance(cell, str)]
         markers = markers_among_words(texts)
-        if not self.candidates and not np.isnan(self.plain).all():
+        if not self.candidates and not np.isnan(self.plain).all():  # numbers that stand for categories
             markers |= self.signs
         settled = "NA" in self.declared_markers or "NA" in self.options.not_gaps
         if "NA" in self.signs - markers and not settled and self._numbers_have_na():
@@ -220,7 +219,7 @@ class _Reader:
         if not truths or None in truths or self.options.has_limits:
             return False
         # Beside yes and no, "unknown" is an answer. A lone F, N or 0 could be anything.
-        has_third_answer = any(sign.isalpha() for sign in self.signs - MARKERS) and not words <= {"true", "false"}
+        has_third_answer = any(map(could_be_an_answer, self.signs)) and not words <= {"true", "false"}
         return not has_third_answer and (len(truths) == 2 or bool(words & {"true", "false", "yes"}))
 
     def _detected_number(self) -> TypedColumn:
@@ -240,6 +239,14 @@ class _Reader:
             and not np.isinf(seconds := column.lenient_values(self.cells)).any()
         ):
             return self._dated(column, seconds)
+        zeros = [sign for sign in sorted(self.signs - self.declared_markers) if sign.lower() in ("none", "nil")]
+        if zeros and np.nanmin(typed.values) == 1:
+            message = f"{quoted(zeros[0])} was read as a gap. If it means 0, write that, or list it in not_gaps."
+            self._warn("ambiguous_gap_marker", message)
+        if could_be_day_numbers(self.name, typed.values):
+            self._warn(
+                "possible_dates", "These may be a spreadsheet's day numbers. They are read and filled as integers."
+            )
         return typed
 
     def _misfits(self, values: Floats, kind: str) -> tuple[float, str]:
@@ -280,9 +287,9 @@ class _Reader:
         return typed
 
     def _words(self, kind: str = "It holds identifiers or free text") -> TypedColumn:
-        found, counts = self._distinct
-        if len(found) > 10 * MOST_CATEGORIES:
-            levels, total = len(found), sum(counts)
+        if len(self.others) > 10 * MOST_CATEGORIES:  # too many to be worth sorting into groups
+            numbers = self.plain[~np.isnan(self.plain)]
+            levels, total = len(self.candidates) + len(np.unique(numbers)), len(self.rest) + len(numbers)
         else:
             groups = self._groups(self._word_markers)
             levels, total = len(groups), sum(group.total() for group in groups)
@@ -300,6 +307,8 @@ class _Reader:
             return self.text("It is the index that pandas saved, so it is not used.")
         if any(isinstance(cell, list | dict) for cell in self.candidates):
             return self.text("It holds lists or objects, so it is not used.")
+        if not self.candidates and np.isnan(self.plain).all() and any(map(could_be_an_answer, self.signs)):
+            return self._words()
         if self._is_boolean():
             return self.category("boolean", by_truth=True)
         probe = self.candidates[:PROBED_CELLS]
@@ -312,7 +321,7 @@ class _Reader:
         if any(map(match_cell, probe)) and (column := self._date_column()) and (typed := self._detected_date(column)):
             return typed
         has_numbers = not np.isnan(self.plain).all() or any(map(_is_number, probe))
-        mixed = self._numbers_with_words() if has_numbers and not any(map(is_code, islice(probe, 200))) else None
+        mixed = self._numbers_with_words() if has_numbers and not any(map(is_code, probe)) else None
         return mixed or self._words()
 
 

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from imputo.stored import stored
 from imputo.tables import dates
-from imputo.tables.cells import Cell, Cells, Floats, key_of
+from imputo.tables.cells import Cell, Cells, Floats, as_mask, as_texts, key_of
 from imputo.tables.columns import Column
 from imputo.tables.dates import SECONDS_IN_DAY, DateSpelling
 from imputo.tables.gaps import is_blank
@@ -18,10 +19,16 @@ from imputo.tables.table import Table
 
 SECONDS_IN_MONTH = 2_629_746  # on average; a column with this unit counts calendar months
 _TICKS_IN_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_PLAIN_ISO = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?$"
 
 
 def match_cell(cell: Cell) -> re.Match[str] | None:
     return dates.match_date(cell if isinstance(cell, str) else key_of(cell))
+
+
+def _seconds(timestamps: pa.Array) -> Floats:
+    ticks = timestamps.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return ticks / _TICKS_IN_SECOND[timestamps.type.unit]
 
 
 def _month_starts(months: np.ndarray) -> Floats:
@@ -29,7 +36,9 @@ def _month_starts(months: np.ndarray) -> Floats:
 
 
 def _in_months(seconds: Floats) -> Floats:
-    whole = np.nan_to_num(seconds, posinf=0).astype("datetime64[s]").astype("datetime64[M]").astype(np.float64)
+    whole = (
+        np.floor(np.nan_to_num(seconds, posinf=0)).astype("datetime64[s]").astype("datetime64[M]").astype(np.float64)
+    )
     return whole + (seconds - _month_starts(whole)) / (31 * SECONDS_IN_DAY)
 
 
@@ -83,11 +92,19 @@ class DateColumn(Column):
         return seconds / self.seconds_in_unit
 
     def _read_many(self, cells: Cells) -> Floats:
-        declared = any(map(dates.match_date, self.gap_markers))
-        if isinstance(cells, list) or not pa.types.is_timestamp(cells.type) or declared or self.spelling.is_time_of_day:
+        if self.spelling.is_time_of_day or any(map(dates.match_date, self.gap_markers)):
             return self._read_distinct(cells)
-        ticks = cells.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return self.in_units(ticks / _TICKS_IN_SECOND[cells.type.unit])
+        if not isinstance(cells, list) and pa.types.is_timestamp(cells.type):
+            return self.in_units(_seconds(cells))
+        if (texts := as_texts(cells)) is None:
+            return self._read_distinct(cells)
+        plain, values = as_mask(pc.match_substring_regex(texts, _PLAIN_ISO)), np.empty(len(texts))
+        try:
+            values[plain] = self.in_units(_seconds(texts.filter(plain).cast(pa.timestamp("s"))))
+        except pa.ArrowInvalid:  # such as the 30th of February
+            plain[:] = False
+        values[~plain] = self._read_distinct(texts.filter(~plain))
+        return values
 
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
         cells = [cell for cell in table.examples(self.name) if not self.is_gap(cell)]

@@ -147,5 +147,8 @@ def spelling_of(dates: list[re.Match[str]], day_first: bool | None) -> DateSpell
     alike = " ".join({pattern for pattern, shape in zip(patterns, general, strict=True) if shape == best})
     example = dates[general.index(best)]
     best = _DIRECTIVE.sub(lambda directive: f"%-{directive[1]}" if f"%-{directive[1]}" in alike else directive[0], best)
+    numbers = (found.groupdict().get(key) or "" for found in dates for key in ("d", "m", "first", "second"))
+    if re.search("%-[dm]", best) and not any(number.startswith("0") for number in numbers):
+        best = re.sub("%([dm])", r"%-\1", best)
     offset = 0 if is_time_of_day(example) else _offset(example.groupdict().get("z"))
     return DateSpelling(best.replace("b", "B") if "B" in alike else best, offset)

@@ -34,6 +34,11 @@ def is_gap_among_numbers(text: str) -> bool:
     return text in MARKERS or text.lower() in _WORDS_AMONG_NUMBERS or bool(_SIGNS.fullmatch(text))
 
 
+def could_be_an_answer(sign: str) -> bool:
+    """Of what is a gap among numbers: whether it may be a category, as "none" and a rating of ** may."""
+    return sign not in MARKERS and (sign.isalpha() or sign == "**")
+
+
 def is_blank(cell: str) -> bool:
     return not cell.strip() or is_gap_among_numbers(cell.strip())
 

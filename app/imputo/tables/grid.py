@@ -67,7 +67,8 @@ class Grid:
         width, choice, pending, seen = self._width, self._options.empty_rows, list[Numbered](), False
         empty_row = [self._gap] * width
         for line, record in records:
-            if len(record) != width or not record[0] or (type(record[0]) is str and record[0].isspace()):
+            # Most rows show by their first or last cell that they are not empty.
+            if len(record) != width or not (end := record[0] or record[-1]) or (type(end) is str and end.isspace()):
                 if is_empty(record):
                     # A line without even a delimiter is no row, but for a table of one column.
                     is_row = len(record) > 1 or width == 1 or (choice == "gaps" and self._gap is None)

@@ -1,4 +1,4 @@
-"""Tells integers that only label their rows from those that measure something."""
+"""Tells integers that stand for rows, things or days from those that measure something."""
 
 import re
 
@@ -36,3 +36,9 @@ def numbers_the_rows(name: str, values: Floats) -> bool:
         return counts_up or len(np.unique(observed)) == len(observed)
     # A single small letter names a variable. R calls its row numbers X.
     return counts_up and len(observed) >= FEWEST_UNNAMED and not (len(name) == 1 and name.islower())
+
+
+def could_be_day_numbers(name: str, values: Floats) -> bool:
+    """Spreadsheets count days from 1900, which puts 1982 at 30,000 and 2050 at 55,000."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    return bool(30_000 <= low < high <= 55_000 and (high - low < 2000 or _TIME.fullmatch(_words(name))))

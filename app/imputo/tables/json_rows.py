@@ -20,6 +20,7 @@ Row = dict[str, Cell]
 BLOCK = 2**18
 SHAPE = 'Send {"rows": [{"a": 1}, {"a": 2}]}, or only that list, or one object on each line.'
 _SPACE = re.compile(r"[ \t\r\n]*")
+_BEFORE_OBJECT = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 _NUMBERS = {int, float, bool, NoneType}
 
 
@@ -97,10 +98,22 @@ class _Scanner:
                 yield
             self.expect(end)
 
+    def listed(self) -> Iterator[Any]:
+        """The values of a list that has been opened."""
+        for _ in self.items("]"):
+            yield self.value()
+            # A shortcut for the usual case, an object that lies whole in the text at hand.
+            while comma := _BEFORE_OBJECT.match(self._text, self._at):
+                try:
+                    row, self._at = _DECODER.raw_decode(self._text, comma.end())
+                except (ValueError, RecursionError):
+                    break
+                yield row
+
 
 def _rows(scanner: _Scanner, heading: Heading, lines: bool) -> Iterator[Any]:
     if not lines and scanner.skip("["):
-        yield from (scanner.value() for _ in scanner.items("]"))
+        yield from scanner.listed()
     elif not lines and scanner.skip("{"):
         fields, has_rows = list[tuple[str, Any]](), False
         for _ in scanner.items("}"):
@@ -110,7 +123,7 @@ def _rows(scanner: _Scanner, heading: Heading, lines: bool) -> Iterator[Any]:
             scanner.expect(":")
             if key == "rows" and not has_rows and scanner.skip("["):
                 has_rows = True
-                yield from (scanner.value() for _ in scanner.items("]"))
+                yield from scanner.listed()
                 fields.append((key, None))
             else:
                 fields.append((key, scanner.value()))

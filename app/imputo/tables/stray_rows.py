@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from imputo.errors import InvalidInputError, quoted
-from imputo.tables.cells import Cell, Floats, as_list
+from imputo.tables.cells import Cell, Floats, cell_at, key_of
 from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit
 from imputo.tables.table import Table
 
@@ -37,7 +37,7 @@ def _has_label(row: list[Cell], label: re.Pattern[str]) -> bool:
 
 def _refuse_totals(table: Table, unlabelled_too: bool) -> None:
     last = table.slice(table.row_count - 1, table.row_count)
-    row = [as_list(cells)[0] for cells in last.columns.values()]
+    row = [cell_at(cells, 0) for cells in last.columns.values()]
     average = _has_label(row, _AVERAGE) and not any(_has_label(table.examples(n)[:20], _AVERAGE) for n in table.columns)
     labelled = _has_label(row, _TOTAL) or (average and table.row_count > 20)
     if labelled or (unlabelled_too and table.row_count <= MOST_UNLABELLED_ROWS):
@@ -49,6 +49,13 @@ def _refuse_totals(table: Table, unlabelled_too: bool) -> None:
             )
 
 
+def _dashes_alone(head: Table) -> list[str]:
+    """The columns with a dash in a first row that has nothing else, unless dashes mark gaps further down too."""
+    first = {name: key_of(cell_at(cells, 0)) for name, cells in head.columns.items()}
+    dashed = [] if "".join(first.values()).strip("-") else [name for name, text in first.items() if text]
+    return [] if any(first[name] in head.cells(name)[1:] for name in dashed) else dashed
+
+
 def _refuse_units(head: Table) -> None:
     firsts = [name for name in head.columns if np.isinf(_numbers(head, name, 1)[0])]
     below = {name: _numbers(head, name, 30)[1:] for name in firsts}
@@ -57,7 +64,7 @@ def _refuse_units(head: Table) -> None:
         for name, values in below.items()
         if np.isfinite(values).sum() >= FEWEST_ROWS and not np.isinf(values).any()
     ]
-    if len(units) > 1:
+    if len(units) > 1 or (units := _dashes_alone(head)):
         raise InvalidInputError(
             f"The row below the header holds units or labels, such as {quoted(head.cells(units[0])[0])} in column "
             f"{quoted(units[0])}. Remove it or set skip_after_header to 1. If it is data, set skip_after_header to 0."
