@@ -1,10 +1,13 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
 
-from imputo.methods.auto import ensemble
-from imputo.methods.auto.kernel import _Hyperparameters
-from imputo.numerics.conditioning import GappedRows, condition
+from imputo.methods.auto import fitting
+from imputo.methods.auto.kernel_tuning import Hyperparameters
+from imputo.numerics.conditioning import LARGEST_SWEPT_BLOCK, condition, in_batches
+from tests.methods.devices import as_on_a_gpu
 from tests.samples import fill, garden, garden_model, train, with_gaps
 
 
@@ -14,18 +17,19 @@ def test_each_column_records_weights_that_add_up_to_one():
         assert min(column["weights"].values()) >= 0 and sum(column["weights"].values()) == pytest.approx(1, abs=1e-3)
 
 
-def test_best_effort_also_weighs_the_network_and_the_papers_methods(monkeypatch):
-    monkeypatch.setattr(ensemble, "NETWORK_FROM_ROWS", 100)
+@pytest.mark.parametrize("in_torch", [False, True], ids=["as on a CPU", "as on a GPU"])
+def test_best_effort_also_weighs_the_network_and_the_papers_methods(monkeypatch, in_torch):
+    monkeypatch.setattr(fitting, "NETWORK_FROM_ROWS", 100)
     rows = [{name: row[name] for name in ("height", "size")} for row in garden(120)]
-    with torch.device("meta"):  # catches a tensor made without a device
+    with as_on_a_gpu() if in_torch else nullcontext():
         model = train(rows, "auto", options={"effort": "best"})
-    assert {"network", "ua-adv-mlp", "mcd-vae"} <= model.describe()[0]["weights"].keys()
-    assert fill(model, [{"height": 45, "size": None}]).rows()[0]["size"] == "large"
+        assert fill(model, [{"height": 45, "size": None}]).rows()[0]["size"] == "large"
+    assert {"trees", "network", "ua-adv-mlp", "mcd-vae"} <= model.describe()[0]["weights"].keys()
 
 
 def test_it_works_without_lightgbm(monkeypatch):
-    monkeypatch.setattr(ensemble, "trees_available", lambda: False)
-    model = train(with_gaps(garden(100), 0.1), "auto")
+    monkeypatch.setattr(fitting, "trees_available", lambda: False)
+    model = train(with_gaps(garden(100), 0.1), "auto", options={"effort": "balanced"})
     assert "trees" not in model.describe()[0]["weights"]
     assert fill(model, [{"height": 30}]).rows()[0]["width"] == pytest.approx(40, abs=5)
 
@@ -39,28 +43,33 @@ def test_certainty_falls_and_intervals_widen_as_a_row_says_less():
     assert certainty == sorted(certainty, reverse=True) and width == sorted(width)
 
 
-@pytest.mark.parametrize("gaps", [3, 25], ids=["swept", "factored"])
-def test_conditioning_agrees_with_the_textbook_formula(gaps):
-    random = np.random.default_rng(0)
-    root, mean, row = random.normal(size=(30, 60)), random.normal(size=30), random.normal(size=30)
-    covariance, missing = root @ root.T, random.permutation(30) < gaps
-    seen = covariance[~missing][:, ~missing]
-    solved = np.linalg.solve(seen, (row - mean)[~missing])
-    parameters = (
-        torch.tensor(part)[None] for part in (mean, np.linalg.inv(covariance), np.linalg.slogdet(covariance)[1])
-    )
-    given = condition(GappedRows(torch.tensor(np.where(missing, np.nan, row))[None]), *parameters)
-    assert given.deviations[0, 0].numpy()[missing] == pytest.approx(covariance[missing][:, ~missing] @ solved)
-    assert given.distance.item() == pytest.approx((row - mean)[~missing] @ solved)
-    assert given.log_determinant.item() == pytest.approx(np.linalg.slogdet(seen)[1])
+@pytest.mark.parametrize("gaps", [[3, 1, 0], [LARGEST_SWEPT_BLOCK + 3, 45]], ids=["swept", "factored"])
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
+def test_conditioning_agrees_with_the_textbook_formula(gaps, convert):
+    random, width = np.random.default_rng(0), 70
+    root, mean, row = random.normal(size=(width, 140)), random.normal(size=width), random.normal(size=width)
+    covariance, patterns = root @ root.T, [random.permutation(width) < count for count in gaps]
+    encoded = np.array([[*np.where(missing, np.nan, row), np.nan] for missing in patterns]).T[None]
+    precision = np.pad(np.linalg.inv(covariance), (0, 1))
+    [rows] = in_batches(convert(encoded), 1)
+    parameters = np.zeros(1, int), np.pad(mean, (0, 1))[None], precision[None], precision.reshape(-1, 1)
+    given = condition(rows, *map(convert, parameters))
+    for at, missing in enumerate(patterns):
+        seen, across = covariance[~missing][:, ~missing], covariance[missing][:, ~missing]
+        solved, count = np.linalg.solve(seen, (row - mean)[~missing]), missing.sum()
+        left = covariance[missing][:, missing] - across @ np.linalg.solve(seen, across.T)
+        assert -np.asarray(given.shortfall[:count, at, 0]) == pytest.approx(across @ solved)
+        assert -np.asarray(given.swept[:count, :count, at, 0]) == pytest.approx(left)
+        assert given.distance[at].item() == pytest.approx((row - mean)[~missing] @ solved)
+        added = np.linalg.slogdet(seen)[1] - np.linalg.slogdet(covariance)[1]
+        assert given.log_determinant[at].item() == pytest.approx(added, abs=1e-9)
 
 
 def test_the_kernels_gradient_agrees_with_autograd():
-    inputs, targets, difficulty = (
-        torch.rand(20, 7, generator=torch.Generator().manual_seed(0)).double().split([3, 2, 2], 1)
-    )
-    hyperparameters = _Hyperparameters(inputs, torch.ones(3).double())
-    by_hand = hyperparameters.gradient(inputs, targets, difficulty)
+    inputs, targets, difficulty = np.split(np.random.default_rng(0).random((20, 7)), [3, 5], 1)
+    by_hand = Hyperparameters(inputs, np.ones(3)).gradient(inputs, targets, difficulty)
+    inputs, targets, difficulty = map(torch.tensor, (inputs, targets, difficulty))
+    hyperparameters = Hyperparameters(inputs, np.ones(3))
     hyperparameters.logs.requires_grad_()
     lengths, linear, signal, noise = hyperparameters.values()
     distances = (((inputs[:, None] - inputs) * lengths).square().sum(2) + 1e-20).sqrt()
@@ -68,4 +77,4 @@ def test_the_kernels_gradient_agrees_with_autograd():
         signal * (1 + distances) * (-distances).exp() + inputs * linear @ inputs.T + (difficulty @ noise + 1e-4).diag()
     )
     (-torch.distributions.MultivariateNormal(torch.zeros(20).double(), covariance).log_prob(targets.T).sum()).backward()
-    assert torch.allclose(by_hand, hyperparameters.logs.grad, rtol=1e-4)
+    assert by_hand == pytest.approx(hyperparameters.logs.grad.numpy(), rel=1e-4)

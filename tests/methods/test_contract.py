@@ -10,6 +10,8 @@ import torch
 
 from imputo.imputer import Imputer
 from imputo.methods import METHODS
+from imputo.numerics import threads
+from tests.methods.devices import as_on_a_gpu
 from tests.samples import fill, garden, garden_model, nearly, train, warning_codes, with_gaps
 
 NUMBERS = ["height", "width", "weight", "fruits"]
@@ -90,25 +92,42 @@ def test_a_saved_model_answers_the_same(method):
     assert loaded.describe() == model.describe()
 
 
-def test_a_seed_repeats_exactly_and_every_tensor_names_its_device(method):
-    """A tensor made without a device would land on `meta` here, and fail as it would beside CUDA tensors."""
-    rows, brief = (
-        with_gaps(garden(70), 0.2),
-        {"cycles": 1} if "ua" in method else {"epochs": 3} if "ae" in method else {},
-    )
-    first = train(rows, method, options=brief, seed=7)
-    with torch.device("meta"):
-        second = train(rows, method, options=brief, seed=7)
-        answer = everything(fill(second, rows, draws=2))
-    assert second.save() == first.save()
-    assert answer == everything(fill(first, rows, draws=2))
+def brief(method):
+    return {"cycles": 1} if "ua" in method else {"epochs": 3} if "ae" in method else {}
+
+
+def assert_agree(first, second):
+    rows, certainty, intervals, _, draws = everything(first)
+    assert [second.rows(), *second.draws()] == [list(map(nearly, table)) for table in (rows, *draws)]
+    assert second.certainty() == list(map(nearly, certainty))
+    assert second.intervals() == [{name: pytest.approx(ends, abs=1e-3) for name, ends in r.items()} for r in intervals]
+
+
+def test_a_seed_repeats_exactly_on_any_number_of_threads(method, monkeypatch):
+    rows, saved = with_gaps(garden(70), 0.2), set()
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        saved.add(train(rows, method, options=brief(method), seed=7).save())
+    assert len(saved) == 1
+
+
+def test_the_code_for_a_gpu_names_every_device_and_agrees_with_numpy(method):
+    rows = [*every_pattern(), {"height": 400}]
+    with as_on_a_gpu():
+        model = train(with_gaps(garden(70), 0.2), method, options=brief(method))
+        in_torch = fill(model, rows, draws=2)
+    assert_agree(in_torch, fill(Imputer.load(model.save()), rows, draws=2))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_model_trained_on_cuda_serves_on_the_cpu(method):
-    model, rows = train(with_gaps(garden(), 0.2), method, device="cuda"), every_pattern()
-    on_cpu = fill(Imputer.load(model.save(), "cpu"), rows, draws=2).rows()
-    assert on_cpu == [nearly(row) for row in fill(model, rows, draws=2).rows()]
+@pytest.mark.parametrize("trained_on", ["cuda", "cpu"])
+def test_a_gpu_and_the_cpu_serve_a_model_from_either_alike(method, trained_on):
+    truth = garden(3000, seed=1)
+    saved, rows = train(with_gaps(garden(), 0.2), method, device=trained_on).save(), with_gaps(truth, 0.2)
+    on_cpu, on_gpu = (fill(Imputer.load(saved, device), rows, draws=1) for device in ("cpu", "cuda"))
+    assert_agree(on_cpu, on_gpu)
+    errors = [row["width"] - true["width"] for row, true in zip(on_gpu.rows(), truth, strict=True)]
+    assert method == "mean" or np.std(errors) < 6
 
 
 def test_doubt_grows_outside_the_training_range(method):
@@ -130,7 +149,7 @@ def test_doubt_grows_outside_the_training_range(method):
     ids=["one-column", "only-categories", "extreme-and-sparse"],
 )
 def test_odd_tables_give_finite_answers(method, rows):
-    model = train(rows, method, options={"cycles": 1} if "ua" in method else {"epochs": 3} if "ae" in method else {})
+    model = train(rows, method, options=brief(method))
     answer = everything(fill(model, [dict.fromkeys(rows[0]), *rows], draws=2))
     assert "null" not in json.dumps(
         [answer, [column.get("weights", 0) for column in model.describe()]], allow_nan=False

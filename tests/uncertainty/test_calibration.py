@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-import torch
 
-from imputo.numerics.matrix import Run
-from imputo.uncertainty.blending import CROSS_FITS, cross_fitted
+from imputo.uncertainty.blending import CROSS_FITS, Blend
 from imputo.uncertainty.holdout import HeldOut, duplicate_groups
 from imputo.uncertainty.pooling import pool
 from tests.samples import fill, garden, garden_model, train, with_gaps
@@ -16,16 +14,16 @@ def test_copies_of_a_row_cannot_vouch_for_each_other():
 
 
 def test_rows_that_recur_by_chance_are_not_held_out_together():
-    values = torch.tensor([[0.0, 0.0], [1.0, 1.0]]).repeat(50, 1).double()
-    assert len(duplicate_groups(values, Run(torch.Generator())).unique()) == 100
+    values = np.tile([[0.0, 0.0], [1.0, 1.0]], (50, 1))
+    assert len(set(duplicate_groups(values, np.random.default_rng(0)))) == 100
 
 
 def test_the_cells_that_vouch_do_not_choose_their_own_weights():
     """Each member is perfect on one part and wrong elsewhere, so only weights from that same part could gain."""
-    group = torch.arange(400)
-    members = (group[:, None] % CROSS_FITS != torch.arange(CROSS_FITS)).double()[..., None]
-    zeros = torch.zeros(400, 1).double()
-    [blended] = cross_fitted([HeldOut(zeros[:, 0], members, zeros, zeros, group, group, group >= 0)])
+    group = np.arange(400)
+    members = (group[:, None] % CROSS_FITS != np.arange(CROSS_FITS)).astype(float)[..., None]
+    zeros = np.zeros((400, 1))
+    _, [blended] = Blend.fit([HeldOut(zeros[:, 0], members, zeros, zeros[:, 0], group, group, group >= 0)])
     assert blended.min() > 0.9
 
 
@@ -72,3 +70,14 @@ def test_pooling_matches_a_worked_example():
     assert (pooled.estimate, pooled.standard_error**2, pooled.df) == pytest.approx((2, 7 / 3, df))
     assert pooled.fraction_missing_information == pytest.approx((4 / 3 + 2 / (df + 3)) / (7 / 3))
     assert pool([2, 2], [1, 1]).interval == pytest.approx((2 - 1.959964, 2 + 1.959964))
+
+
+def test_few_whole_values_get_an_honest_certainty():
+    random = np.random.default_rng(0)
+    rows = [{"x": x, "children": int(random.poisson(np.exp(x / 2) / 2))} for x in random.normal(size=4000).tolist()]
+    model = train(rows[:2000], "auto")
+    result = fill(model, [{"x": row["x"]} for row in rows[2000:]])
+    right = np.mean([row["children"] == true["children"] for row, true in zip(result.rows(), rows[2000:], strict=True)])
+    assert np.mean([row["children"] for row in result.certainty()]) == pytest.approx(right, abs=0.05)
+    shown = model.model.evidence.columns[1]
+    assert shown.certainty.mean() == pytest.approx(shown.right.mean(), abs=0.05)

@@ -1,7 +1,7 @@
 """The imputation methods, by name."""
 
 from imputo.errors import InvalidInputError, quoted
-from imputo.methods.auto.ensemble import AUTO
+from imputo.methods.auto.fitting import AUTO
 from imputo.methods.autoencoder import AE, MCD_AE, MCD_VAE, VAE
 from imputo.methods.base import Method
 from imputo.methods.mean import MEAN

@@ -1,12 +1,14 @@
 """The contract that every method keeps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from imputo.numerics.arrays import Array
+from imputo.numerics.gaps import Gaps
 from imputo.numerics.matrix import Matrix, Run
 
 
@@ -24,6 +26,8 @@ class Estimate:
 
 
 class Predictor(Protocol):
+    """The plain way to write a method: in torch, and column by column."""
+
     @property
     def member_names(self) -> list[str]:
         """The estimates that `predict` offers for each cell. Held-out cells decide their weights."""
@@ -32,12 +36,44 @@ class Predictor(Protocol):
         """One estimate for each column. A row's result does not depend on the other rows."""
 
 
-Fit = Callable[[Matrix, Run], Predictor]
+@dataclass(frozen=True)
+class Estimates:
+    """What a method says of the cells of some `Gaps`."""
+
+    numbers: Array  # [numeric cells, members]
+    categories: dict[int, Array]  # for each column [cells, members, levels]
+    signals: Array  # [cells, signals]; the last is the log of the variance that a linear model leaves unexplained
+    raw: dict[int, Array] = field(default_factory=dict)
+
+
+@runtime_checkable
+class Estimator(Protocol):
+    """The fast way: all cells at once, in NumPy or in torch. Calibration adapts a `Predictor` to it."""
+
+    @property
+    def member_names(self) -> list[str]: ...
+
+    def estimate(self, values: Array, gaps: Gaps) -> Estimates: ...
+
+
+Fit = Callable[[Matrix, Run], Predictor | Estimator]
 
 
 def with_options(fit: Callable[[Matrix, Any, Run], Predictor]) -> Callable[[Matrix, Any], Fit]:
     """The `prepare` of a method that has nothing to decide from the whole table."""
     return lambda _, options: lambda data, run: fit(data, options, run)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What calibration may spend."""
+
+    held_out_cells: int = 1000  # how many to aim for; each fold that it takes costs one more fit
+    most_held_out_cells: int = 30_000
+    folds: int = 5
+    spare_share: float = 0.02  # if no more of the rows than this were held out, the method is not fitted again
+    calibration_steps: int = 600
+    sampler_work: float = 2e6  # rows times regressions times rounds
 
 
 @dataclass(frozen=True)
@@ -47,8 +83,7 @@ class Method:
     options: type[Options]
     # From the whole table and the options, the function that fits each fold and then the final model.
     prepare: Callable[[Matrix, Any], Fit]
-    # How many held-out cells to aim for. Each fifth of the rows that it takes costs one more fit.
-    held_out_cells: Callable[[Any], int] = lambda _: 1000
+    budget: Callable[[Any], Budget] = lambda _: Budget()
     # True only for a method whose draws have passed the pooling check.
     draws_pool_validly: bool = False
     raw_output: str | None = None

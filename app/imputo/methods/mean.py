@@ -5,6 +5,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from imputo.methods.base import Estimate, Method, Options, with_options
+from imputo.numerics.arrays import to_host
 from imputo.numerics.matrix import Matrix, Run, centre_and_spread, frequencies
 from imputo.stored import stored
 
@@ -25,7 +26,7 @@ def fit(data: Matrix, options: Options, run: Run) -> Mean:
     centre, _ = centre_and_spread(data.values)
     return Mean(
         [
-            frequencies(data.observed(column), count) if count else centre[column, None]
+            centre.new_tensor(frequencies(to_host(data.observed(column)), count)) if count else centre[column, None]
             for column, count in enumerate(data.levels)
         ]
     )

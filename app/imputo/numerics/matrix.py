@@ -4,12 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from imputo.numerics.arrays import to_host
 from imputo.stored import stored
 
 CELLS_KEPT_IN_A_SAMPLE = 300
+
+
+def holding_first_cells(seen: np.ndarray, count: int) -> np.ndarray:
+    """Which rows hold one of the first `count` observed cells of any column."""
+    holding = np.zeros(len(seen), dtype=bool)
+    for column in seen.T:
+        holding[column.nonzero()[0][:count]] = True
+    return holding
 
 
 @dataclass(frozen=True)
@@ -17,14 +27,13 @@ class Matrix:
     values: Tensor
     levels: list[int]  # for each column, the number of categories; 0 for a number
 
-    def take(self, rows: Tensor) -> Self:
-        return replace(self, values=self.values[rows])
+    def take(self, rows: Tensor | np.ndarray) -> Self:
+        return replace(self, values=self.values[torch.as_tensor(rows, device=self.values.device)])
 
     def sample(self, about: int, run: "Run") -> Self:
         """Rows in random order. Past `about` of them, only those that a sparse column cannot spare."""
-        order = run.subset(len(self.values), len(self.values))
-        seen = ~self.values.isnan()[order]
-        kept = (seen & (seen.cumsum(0) <= CELLS_KEPT_IN_A_SAMPLE)).any(1)
+        order = run.random().permutation(len(self.values))
+        kept = holding_first_cells(to_host(~self.values.isnan())[order], CELLS_KEPT_IN_A_SAMPLE)
         kept[:about] = True
         return self.take(order[kept])
 
@@ -71,6 +80,13 @@ class Run:
     def seed(self) -> int:
         return int(self.integers(2**31 - 1))
 
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed())
+
+    def apart(self) -> "Run":
+        """A silent run with randomness of its own, for work on another thread."""
+        return Run(torch.Generator(self.device).manual_seed(self.seed()))
+
 
 def centre_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
     """Column means and standard deviations, safe for the empty and constant columns that a fold can have."""
@@ -79,8 +95,8 @@ def centre_and_spread(values: Tensor) -> tuple[Tensor, Tensor]:
     return centre, torch.where(spread > 1e-14 * centre.abs(), spread, 1.0)
 
 
-def frequencies(codes: Tensor, levels: int) -> Tensor:
-    counts = torch.bincount(codes.long(), minlength=levels).double() + 1 / levels
+def frequencies(codes: np.ndarray, levels: int) -> np.ndarray:
+    counts = np.bincount(codes.astype(int), minlength=levels) + 1 / levels
     return counts / counts.sum()
 
 
@@ -89,13 +105,6 @@ def one_hot(codes: Tensor, width: int) -> Tensor:
     slots = torch.arange(width, device=codes.device)
     hot = (codes.clamp(max=width - 1)[..., None] == slots).to(codes.dtype)
     return hot.masked_fill(codes.isnan()[..., None], torch.nan)
-
-
-def interpolate(at: Tensor, knots: Tensor, heights: Tensor) -> Tensor:
-    """Piecewise linear between ascending knots, and flat outside them."""
-    right = torch.searchsorted(knots, at.contiguous()).clamp(1, len(knots) - 1)
-    share = ((at - knots[right - 1]) / (knots[right] - knots[right - 1]).clamp(min=1e-300)).clamp(0, 1)
-    return torch.lerp(heights[right - 1], heights[right], share)
 
 
 @stored("encoder")

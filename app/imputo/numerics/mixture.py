@@ -1,120 +1,152 @@
 """Mixtures of Student-t components, fitted by EM over the gaps (Peel and McLachlan 2000).
 
-Several fits of different sizes run side by side as one batch of components, and are averaged.
+Several fits, of different sizes and on different encodings of the rows, run side by side as one batch of components.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from imputo.numerics.conditioning import Conditional, GappedRows, block_positions, condition
-from imputo.numerics.matrix import Run
+from imputo.numerics.arrays import (
+    Array,
+    as_float32,
+    as_float64,
+    as_type,
+    beside,
+    converted,
+    greatest_by_run,
+    library,
+    sum_by_label,
+    zeros,
+)
+from imputo.numerics.conditioning import Conditional, GappedRows, condition, in_batches
+from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
 
 DEGREES_OF_FREEDOM = 12.0
-ROWS_IN_EARLY_ROUNDS = 2000
-ROUNDS_ON_ALL_ROWS = 5
+# Keeps denormal numbers, which are very slow, out of the sums over components.
+LEAST_LOG_SHARE = -27.0
 
 
 @dataclass(frozen=True)
 class Posterior:
-    shares: Tensor  # [components, rows], adding up to one over all the fits
-    means: Tensor  # [components, rows, slots]
-    variances: Tensor  # [components, rows, slots], zero where observed
-    surprise: Tensor  # [rows]: squared distance for each observed slot, about one for a typical row
+    """The moments of each gap, for each member: a weighted set of fits."""
 
-    @property
-    def mean(self) -> Tensor:
-        return (self.shares[..., None] * self.means).sum(0)
+    means: Array  # [rows, slots, members], zero where observed
+    variances: Array
+    surprise: Array  # [rows, members]: squared distance for each observed slot, about one for a typical row
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Each covariance is shrunk as if `rows` more rows had the given one, and then gains the `floor`."""
+
+    covariances: Array  # [components, slots, slots], without the spare slot
+    rows: Array  # [components]
+    floor: Array  # [components, slots]
 
 
 @stored("mixture")
 class Mixture:
     sizes: list[int]  # the number of components in each fit
-    log_weights: Tensor
-    means: Tensor
-    precisions: Tensor
-    log_determinants: Tensor
+    spaces: Array  # the encoding that each component reads
+    log_heights: Array  # of the weight over the root of the covariance's determinant
+    means: Array
+    precisions: Array
 
     @classmethod
-    def of(cls, sizes: list[int], counts: Tensor, means: Tensor, covariances: Tensor) -> Self:
-        factor = torch.linalg.cholesky(covariances)
-        log_determinants = 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-        return cls(sizes, (counts + 0.5).log(), means, torch.cholesky_inverse(factor), log_determinants)
+    def of(cls, sizes: list[int], spaces: Array, counts: Array, means: Array, covariances: Array) -> Self:
+        """`covariances` lacks the spare slot."""
+        xp = library(means)
+        precisions = zeros(means, *means.shape, means.shape[1])
+        inverse = xp.linalg.inv(covariances)
+        precisions[:, :-1, :-1] = (inverse + inverse.mT) / 2
+        return cls(sizes, spaces, xp.log(counts + 0.5) - xp.linalg.slogdet(covariances)[1] / 2, means, precisions)
 
-    def _condition(self, rows: GappedRows) -> tuple[Conditional, Tensor]:
-        """Also gives each component's share of each row, within its own fit."""
-        parameters = (part.to(rows.filled.dtype) for part in (self.means, self.precisions, self.log_determinants))
-        given = condition(rows, *parameters)
-        tail = (DEGREES_OF_FREEDOM + rows.seen_count) * (given.distance / DEGREES_OF_FREEDOM).log1p()
-        fitness = self.log_weights.to(tail.dtype)[:, None] - (given.log_determinant + tail) / 2
-        # The floor keeps denormal numbers, which are very slow, out of the sums that follow.
-        return given, torch.cat([fit.softmax(0) for fit in fitness.split(self.sizes)]).clamp(min=1e-12)
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        arrays = ([getattr(part, field.name) for part in parts] for field in fields(cls)[1:])
+        return cls([size for part in parts for size in part.sizes], *map(library(parts[0].means).concatenate, arrays))
 
-    def posterior(self, rows: GappedRows) -> Posterior:
-        given, shares = self._condition(rows)
-        shares = shares / len(self.sizes)
-        variances = torch.zeros_like(given.deviations)
-        for group, covariance in zip(rows.groups, given.covariances, strict=True):
-            variances[:, group.rows[:, None], group.slots] = covariance.diagonal()[group.pattern_of_row].transpose(0, 1)
-        stretch = (DEGREES_OF_FREEDOM + given.distance) / (DEGREES_OF_FREEDOM + rows.seen_count - 2)
-        means = given.deviations.add_(self.means[:, None].to(shares.dtype))
-        return Posterior(shares, means, variances.mul_(stretch[..., None]), (shares * stretch).sum(0))
+    def fits(self, start: int, end: int) -> Self:
+        kept = slice(sum(self.sizes[:start]), sum(self.sizes[:end]))
+        return type(self)(self.sizes[start:end], *(getattr(self, field.name)[kept] for field in fields(self)[1:]))
 
-    def improved(self, rows: GappedRows, prior: Tensor, prior_rows: Tensor, floor: Tensor) -> Self:
-        """One round of EM. Each covariance is shrunk as if `prior_rows` more rows had the covariance `prior`."""
-        given, shares = self._condition(rows)
-        width = self.means.shape[1]
-        weights = shares * (DEGREES_OF_FREEDOM + rows.seen_count) / (DEGREES_OF_FREEDOM + given.distance)
-        weighted = given.deviations * weights[..., None]
-        total = weights.sum(1).double()[:, None] + 1e-3
-        step = weighted.sum(1).double() / total
-        scatter = (weighted.mT @ given.deviations).double() - total[..., None] * step[:, :, None] * step[:, None]
-        unseen = shares.new_zeros(width * width, len(shares))
-        for group, covariance in zip(rows.groups, given.covariances, strict=True):
-            mass = shares.new_zeros(covariance.shape[2:]).index_add_(0, group.pattern_of_row, shares.T[group.rows])
-            unseen.index_add_(0, block_positions(group.patterns, width).flatten(), (covariance * mass).flatten(0, 2))
-        scatter += unseen.T.reshape(scatter.shape)
-        counts = shares.sum(1).double()
-        covariances = (scatter + prior_rows[:, None, None] * prior) / (counts + prior_rows)[:, None, None]
+    def in_float32(self) -> Self:
+        return converted(self, lambda array: array if array is self.spaces else as_float32(array))
+
+    @cached_property
+    def _entries(self) -> Array:
+        by_entry = self.precisions.reshape(len(self.means), -1).T
+        return by_entry.reshape(-1).reshape(by_entry.shape)
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array, Array]:
+        """Where each fit starts, each component's fit, and the same as [fits, components]."""
+        fit = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        belongs = as_type(beside(np.eye(len(self.sizes))[:, fit], self.means), self.means.dtype)
+        return beside(np.cumsum([0, *self.sizes[:-1]]), self.means), beside(fit, self.means), belongs
+
+    def _condition(self, rows: GappedRows) -> tuple[Conditional, Array, Array]:
+        """Also gives [rows, components]: the share within its own fit, and the distance plus the degrees of freedom."""
+        xp, (starts, fit, belongs) = library(self.means), self._runs
+        given = condition(rows, self.spaces, self.means, self.precisions, self._entries)
+        reach = given.distance + DEGREES_OF_FREEDOM
+        tail = (rows.seen_count + DEGREES_OF_FREEDOM)[:, None] * xp.log(reach)
+        fitness = self.log_heights - 0.5 * (given.log_determinant + tail)
+        fitness -= greatest_by_run(fitness, starts, fit) @ belongs
+        shares = xp.exp(fitness.clip(min=LEAST_LOG_SHARE))
+        shares /= shares @ belongs.T @ belongs
+        return given, shares, reach
+
+    def posterior(self, encoded: Array, members: Array, bounds: Array | None = None) -> Posterior:
+        """`members` is [components, members]. `bounds`, [2, slots, 1], hold each component's means before they mix."""
+        _, width, count = encoded.shape
+        means, variances = zeros(encoded, 2, count, width, members.shape[1])
+        surprise = zeros(encoded, count, members.shape[1])
+        for rows in in_batches(encoded, len(self.means)):
+            given, shares, reach = self._condition(rows)
+            slots = rows.slots[:-1]
+            centres = self.means.T[slots] - given.shortfall
+            if bounds is not None:
+                centres = centres.clip(*bounds[:, slots])
+            stretched = shares * reach / (rows.seen_count + (DEGREES_OF_FREEDOM - 2))[:, None]
+            weighted = shares * centres
+            own_variances = library(encoded).einsum("ggrk->grk", given.swept[:-1, :-1])
+            mean = weighted @ members
+            means[rows.rows, slots] = mean
+            variances[rows.rows, slots] = (weighted * centres - stretched * own_variances) @ members - mean * mean
+            surprise[rows.rows] = stretched @ members
+        return Posterior(means, variances.clip(min=1e-12), surprise)
+
+    def _statistics(self, rows: GappedRows) -> list[Array]:
+        given, shares, reach = self._condition(rows)
+        components, width = self.means.shape
+        deviations = given.deviations
+        deviations.reshape(components, -1).T[rows.in_a_row[:-1]] = -given.shortfall
+        deviations[:, -1] = 1  # so that the spare slot's products are the weighted sums
+        weights = shares * (rows.seen_count + DEGREES_OF_FREEDOM)[:, None] / reach
+        scatter = (deviations * weights.T.reshape(-1).reshape(components, 1, -1)) @ deviations.mT
+        spread = (given.swept[:-1, :-1] * shares).reshape(-1, components)
+        unseen = sum_by_label(spread, rows.in_a_square[:-1, :-1].reshape(-1), width * width)
+        return [as_float64(scatter) - as_float64(unseen).T.reshape(scatter.shape), as_float64(shares.sum(0))]
+
+    def improved(self, batches: list[GappedRows], prior: Prior) -> Self:
+        """One round of EM, over rows in float32."""
+        xp, parts = library(self.means), in_parallel(self.in_float32()._statistics, batches)
+        moments, counts = next(parts)
+        for more_moments, more_counts in parts:
+            moments += more_moments
+            counts += more_counts
+        total = moments[:, -1:, -1] + 1e-3
+        step = moments[:, -1] / total
+        step[:, -1] = 0
+        scatter = (moments - total[..., None] * step[:, :, None] * step[:, None])[:, :-1, :-1]
+        covariances = (scatter + prior.rows[:, None, None] * prior.covariances) / (counts + prior.rows)[:, None, None]
+        covariances = (covariances + covariances.mT) / 2
         # The relative ridge outweighs the rounding of float32 sums, so the result is positive definite.
-        ridge = floor + 1e-5 * covariances.diagonal(dim1=1, dim2=2)
-        return self.of(self.sizes, counts, self.means + step, (covariances + covariances.mT) / 2 + ridge.diag_embed())
-
-
-def _refine(
-    mixture: Mixture, encoded: Tensor, rounds: int, prior: Tensor, prior_rows: Tensor, floor: Tensor, run: Run
-) -> Mixture:
-    sample = GappedRows(encoded[run.subset(len(encoded), ROWS_IN_EARLY_ROUNDS)].float())
-    everything = GappedRows(encoded.float()) if len(encoded) > ROWS_IN_EARLY_ROUNDS else sample
-    for left in reversed(range(rounds)):
-        mixture = mixture.improved(everything if left < ROUNDS_ON_ALL_ROWS else sample, prior, prior_rows, floor)
-        run.report(1 - left / rounds)
-    return mixture
-
-
-def fit_single(encoded: Tensor, floor: Tensor, run: Run) -> Mixture:
-    """One component. `floor` is the variance added to each slot."""
-    width = encoded.shape[1]
-    identity = torch.eye(width, dtype=encoded.dtype, device=encoded.device)[None]
-    start = Mixture.of([1], encoded.new_ones(1), encoded.nanmean(0).nan_to_num()[None], identity)
-    # Few rows for the width call for more shrinkage towards independent columns.
-    prior_rows = encoded.new_tensor([min(3.0, 10 * (width / len(encoded)) ** 2 + 0.01)])
-    return _refine(start, encoded, 15, identity, prior_rows, floor, run)
-
-
-def fit_mixtures(
-    encoded: Tensor, single: Mixture, sizes: list[int], shrinkage: float, floor: Tensor, rounds: int, run: Run
-) -> Mixture:
-    """Fits that start from random rows, and are shrunk towards the shape of the `single` component."""
-    width = encoded.shape[1]
-    overall = torch.cholesky_inverse(torch.linalg.cholesky(single.precisions))
-    starts = single.posterior(GappedRows(encoded[run.integers(len(encoded), sum(sizes))])).mean
-    size_of = encoded.new_tensor([size for size in sizes for _ in range(size)])
-    blurred = 0.7 * overall + 0.3 * overall[0].diagonal().diag()
-    mixture = Mixture.of(sizes, torch.ones_like(size_of), starts, blurred.repeat(len(starts), 1, 1))
-    prior = overall * (size_of ** -(1 / math.sqrt(width)))[:, None, None]
-    return _refine(mixture, encoded, rounds, prior, torch.full_like(size_of, shrinkage * (width + 2)), floor, run)
+        diagonal = xp.einsum("kss->ks", covariances)
+        diagonal += prior.floor + 1e-5 * diagonal
+        return self.of(self.sizes, self.spaces, counts, self.means + step, covariances)

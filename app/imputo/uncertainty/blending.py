@@ -1,91 +1,92 @@
 """Non-negative weights for a method's members, chosen for each column on held-out cells."""
 
-from typing import Self
-
 import numpy as np
-import torch
 from scipy.optimize import nnls
-from torch import Tensor
 
-from imputo.numerics.matrix import one_hot
+from imputo.numerics.arrays import Array
 from imputo.stored import stored
-from imputo.uncertainty.context import GAP_SHARE
 from imputo.uncertainty.holdout import HeldOut
 
 CELLS_BORROWED = 100  # how many cells the other columns' experience counts for
 CROSS_FITS = 4
 
 
-def _error_products(cells: HeldOut, chosen: Tensor) -> Tensor:
-    """[members, members]: mean products of the members' errors, relative to the even blend's squared error."""
-    members, truth = cells.members[chosen], cells.truth[chosen]
-    width = members.shape[2]
-    errors = members - (one_hot(truth, width) if width > 1 else truth[:, None])[:, None]
-    if not len(errors):
-        return errors.new_zeros(members.shape[1], members.shape[1])
-    # A few wild cells would otherwise choose the weights alone.
-    size = errors.square().sum(2).mean(1).sqrt().clamp(min=1e-150)
-    errors = errors * (size.quantile(0.99) / size).clamp(max=1)[:, None, None]
-    products = torch.einsum("imk,ink->mn", errors, errors)
-    return products / products.mean().clamp(min=1e-300)
+def _error_products(cells: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+    """Sums of products of the members' errors, [light or heavy, parts, members, members], and their cells."""
+    _, members, width = cells.members.shape
+    errors = cells.members - (cells.truth[:, None] == np.arange(width) if width > 1 else cells.truth[:, None])[:, None]
+    products, counts = np.zeros((2, CROSS_FITS, members, members)), np.zeros((2, CROSS_FITS))
+    for kind, chosen in enumerate((cells.light, ~cells.light)):
+        if not chosen.any():
+            continue
+        # A few wild cells would otherwise choose the weights alone.
+        size = np.sqrt(np.square(errors[chosen]).sum((1, 2))).clip(min=1e-150)
+        tamed = errors[chosen] * (np.quantile(size, 0.99) / size).clip(max=1)[:, None, None]
+        for part in range(CROSS_FITS):
+            own = tamed[cells.group[chosen] % CROSS_FITS == part]
+            flat = own.swapaxes(0, 1).reshape(members, -1)
+            products[kind, part], counts[kind, part] = flat @ flat.T, len(own)
+    return products, counts
 
 
-def _least_squares_weights(products: Tensor) -> Tensor:
-    """The weights w >= 0 that add up to one and minimise w' products w."""
-    matrix = products.cpu().numpy()
-    factor = np.linalg.cholesky(matrix + (1e-3 * matrix.diagonal().min() + 1e-9) * np.eye(len(matrix)))
-    weights, _ = nnls(factor.T, np.linalg.solve(factor, np.ones(len(matrix))))
-    return products.new_tensor(weights / weights.sum())
+def _least_squares_weights(products: np.ndarray) -> np.ndarray:
+    """For each matrix, the weights w >= 0 that add up to one and minimise w' products w."""
+    size = products.shape[-1]
+    ridge = 1e-3 * products.diagonal(0, 1, 2).min(1) + 1e-9
+    factors = np.linalg.cholesky(products + ridge[:, None, None] * np.eye(size))
+    targets = np.linalg.solve(factors, np.ones(size))
+    weights = np.array([nnls(factor.T, target)[0] for factor, target in zip(factors, targets, strict=True)])
+    return weights / weights.sum(1, keepdims=True)
 
 
-def _weights(held_out: list[HeldOut], chosen: list[Tensor]) -> list[Tensor]:
-    products = [_error_products(cells, at) for cells, at in zip(held_out, chosen, strict=True)]
-    own = [_least_squares_weights(matrix) for matrix in products]
-    is_category = [cells.members.shape[2] > 1 for cells in held_out]
-    weights = []
-    for column, at in enumerate(chosen):
-        alike = torch.stack([w for w, kind in zip(own, is_category, strict=True) if kind == is_category[column]])
-        usual = (alike.sum(0) + 1 / alike.shape[1]) / (len(alike) + 1)
-        # Shrinking inside the loss moves the weights freely where members are alike, and little where one is far off.
-        excess = (products[column].diagonal() - own[column] @ products[column] @ own[column]).clamp(min=0)
-        towards = torch.eye(len(usual), dtype=usual.dtype, device=usual.device) - usual[:, None]
-        strength = CELLS_BORROWED / max(1, int(at.sum())) * excess.median()
-        weights.append(_least_squares_weights(products[column] + strength * towards.T @ towards))
-    return weights
+def _weights(products: np.ndarray, counts: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """[columns, members]"""
+    size = products.shape[-1]
+    products = products / products.mean((1, 2), keepdims=True).clip(min=1e-300)
+    own, alike = _least_squares_weights(products), is_category[:, None] == is_category
+    usual = (alike @ own + 1 / size) / (alike.sum(1, keepdims=True) + 1)
+    # Shrinking inside the loss moves the weights freely where members are alike, and little where one is far off.
+    excess = (products.diagonal(0, 1, 2) - np.einsum("cm,cmn,cn->c", own, products, own)[:, None]).clip(min=0)
+    towards = np.eye(size) - usual[..., None]
+    strength = CELLS_BORROWED / counts.clip(min=1) * np.sort(excess)[:, (size - 1) // 2]
+    return _least_squares_weights(products + strength[:, None, None] * (towards.mT @ towards))
 
 
 @stored("blend")
 class Blend:
     """One set of weights for rows with few gaps and one for rows with many, and a slope between them."""
 
-    few_gaps: list[Tensor]
-    many_gaps: list[Tensor]
+    few_gaps: Array  # [columns, members]
+    many_gaps: Array
     few_share: float
     many_share: float
 
     @classmethod
-    def fit(cls, held_out: list[HeldOut], without_part: int | None = None) -> Self:
-        allowed = [cells.group % CROSS_FITS != (-1 if without_part is None else without_part) for cells in held_out]
-        few = _weights(held_out, [at & cells.light for cells, at in zip(held_out, allowed, strict=True)])
-        many = _weights(held_out, [at & ~cells.light for cells, at in zip(held_out, allowed, strict=True)])
-        shares = torch.cat([cells.context[:, GAP_SHARE] for cells in held_out])
-        light = torch.cat([cells.light for cells in held_out])
+    def fit(cls, held_out: list[HeldOut]) -> tuple["Blend", list[np.ndarray]]:
+        """Also gives each held-out cell blended by weights that other rows chose, so it can vouch for the accuracy."""
+        products, counts = (np.stack(parts, 2) for parts in zip(*map(_error_products, held_out), strict=True))
+        is_category = np.array([cells.members.shape[2] > 1 for cells in held_out])
+        shares = np.concatenate([cells.gap_share for cells in held_out])
+        light = np.concatenate([cells.light for cells in held_out])
         few_share = float(shares[light].mean())
-        return cls(few, many, few_share, max(few_share + 0.1, float(shares[~light].mean().nan_to_num())))
+        many_share = max(few_share + 0.1, float(shares[~light].sum() / max(1, (~light).sum())))
 
-    def apply(self, column: int, members: Tensor, context: Tensor) -> Tensor:
-        """The blend, and for a category its probabilities: [cells, 1 or levels]."""
-        along = ((context[:, GAP_SHARE] - self.few_share) / (self.many_share - self.few_share)).clamp(0, 1)
-        weights = torch.lerp(self.few_gaps[column], self.many_gaps[column], along[:, None])
-        return (weights[..., None] * members).sum(1)
+        def from_parts(parts: np.ndarray) -> "Blend":
+            few, many = (_weights(products[k, parts].sum(0), counts[k, parts].sum(0), is_category) for k in (0, 1))
+            return cls(few, many, few_share, many_share)
 
+        blended = [np.zeros_like(cells.members[:, 0]) for cells in held_out]
+        for part in range(CROSS_FITS):
+            blend = from_parts(np.arange(CROSS_FITS) != part)
+            for column, cells in enumerate(held_out):
+                at = cells.group % CROSS_FITS == part
+                blended[column][at] = blend.of_column(column, cells.members[at], cells.gap_share[at])
+        return from_parts(np.arange(CROSS_FITS)), blended
 
-def cross_fitted(held_out: list[HeldOut]) -> list[Tensor]:
-    """Each held-out cell blended by weights that other rows chose, so that it can vouch for the accuracy."""
-    blended = [torch.zeros_like(cells.members[:, 0]) for cells in held_out]
-    for part in range(CROSS_FITS):
-        blend = Blend.fit(held_out, without_part=part)
-        for column, cells in enumerate(held_out):
-            at = cells.group % CROSS_FITS == part
-            blended[column][at] = blend.apply(column, cells.members[at], cells.context[at])
-    return blended
+    def weights(self, columns: Array | int, gap_share: Array) -> Array:
+        along = ((gap_share[:, None] - self.few_share) / (self.many_share - self.few_share)).clip(0, 1)
+        return self.few_gaps[columns] * (1 - along) + self.many_gaps[columns] * along
+
+    def of_column(self, column: int, members: Array, gap_share: Array) -> Array:
+        """[cells, 1 or levels]"""
+        return (self.weights(column, gap_share)[:, None] @ members)[:, 0]

@@ -1,29 +1,37 @@
 """A fitted method with its calibration: fills, certainty, intervals and draws for a matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
-from imputo.methods.base import Estimate, Predictor
-from imputo.numerics.matrix import interpolate
+from imputo.methods.base import Estimator
+from imputo.numerics.arrays import Array, beside, converted, to_device, to_host
+from imputo.numerics.gaps import Gaps
+from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
 from imputo.uncertainty.blending import Blend
 from imputo.uncertainty.categories import CategoryCalibration
 from imputo.uncertainty.chained import ChainedSampler
-from imputo.uncertainty.context import FAR_OUTSIDE, ContextModel
-from imputo.uncertainty.domain import Domain
+from imputo.uncertainty.context import FAR_OUTSIDE, TrainingRange
+from imputo.uncertainty.domain import Domains
 from imputo.uncertainty.evidence import Evidence
-from imputo.uncertainty.noise import RowNoise, choose
-from imputo.uncertainty.numbers import CalibratedErrors, NumberCalibration, NumberCells
+from imputo.uncertainty.forecast import Forecast
+from imputo.uncertainty.noise import RowNoise
+from imputo.uncertainty.numbers import NumberCalibration
+
+CELLS_AT_ONCE = 10_000
+CELLS_AT_ONCE_ON_A_GPU = 1_000_000
+DRAWS_THAT_COST_A_FILL = 10
+FEWEST_ROWS_FOR_A_GPU = 1000
 
 
 @dataclass(frozen=True)
 class FillRequest:
-    level: float = 0.9
+    level: float | None = 0.9  # None saves the work of the intervals
     median: bool = False
     raw: bool = False
     draws: int = 0
@@ -42,176 +50,72 @@ class FilledColumn:
     raw: np.ndarray | None = None
 
 
-@dataclass(frozen=True)
-class Filled:
-    """One column's gaps, in row order."""
-
-    fill: Tensor
-    certainty: Tensor
-    spread: Tensor  # a number's interval, or a category's probabilities
-    raw: Tensor | None
-
-
-def shared_features(members: Tensor, signals: Tensor, context: Tensor, unit: float = 1.0) -> Tensor:
-    disagreement = (members - members.mean(1, keepdim=True)).square().sum(2).mean(1) / unit**2
-    return torch.cat([context, signals, (disagreement + 1e-4).log()[:, None]], 1)
-
-
-def number_cells(index: int, domain: Domain, fill: Tensor, features: Tensor) -> NumberCells:
-    """Adds where the fill lies in its column, since errors are skewed near an edge and grow with size."""
-    unit, quantiles = domain.typical_error, domain.quantiles
-    rank = interpolate(fill, quantiles, torch.linspace(0, 1, len(quantiles), dtype=fill.dtype, device=fill.device))
-    dominant = (domain.dominant - fill) / unit
-    place = [
-        rank,
-        ((fill - quantiles[len(quantiles) // 2]) / domain.spread).asinh(),
-        (10 * (fill - quantiles[0]) / unit).asinh(),
-        (10 * dominant.abs()).asinh().nan_to_num(),
-    ]
-    column = torch.full_like(fill, index, dtype=torch.long)
-    return NumberCells(column, torch.cat([features, torch.stack(place, 1)], 1), dominant)
-
-
-def join_cells(parts: list[NumberCells]) -> NumberCells:
-    return NumberCells(
-        *(torch.cat([getattr(part, name) for part in parts]) for name in ("column", "features", "dominant"))
-    )
-
-
-class _NumberForecast:
-    """The gaps of all numeric columns as one batch, which keeps a request for a single row cheap."""
-
-    def __init__(self, errors: CalibratedErrors, domains: list[Domain], centres: list[Tensor]) -> None:
-        self.errors, self.domains, self.centres = errors, domains, centres
-        self.counts = [len(centre) for centre in centres]
-        self.centre = torch.cat(centres)
-        self.unit = torch.cat([torch.full_like(c, d.typical_error) for c, d in zip(centres, domains, strict=True)])
-
-    def quantiles(self, level: Tensor) -> list[Tensor]:
-        values = (self.centre + self.unit * self.errors.quantile(level)).split(self.counts, -1)
-        return [domain.snap(part) for domain, part in zip(self.domains, values, strict=True)]
-
-    def chance_right(self, fills: list[Tensor]) -> tuple[Tensor, ...]:
-        spans = [
-            domain.span(fill - domain.limits.tolerance, fill + domain.limits.tolerance)
-            for domain, fill in zip(self.domains, fills, strict=True)
-        ]
-        low, high = (
-            self.errors.below((torch.cat(ends) - self.centre) / self.unit) for ends in zip(*spans, strict=True)
-        )
-        return (high - low).clamp(0, 1).split(self.counts)
-
-
 @stored("calibrated")
 class Calibrated:
-    predictor: Predictor
-    context: ContextModel
+    """It lives on the CPU. If its `device` is a GPU, a copy there fills the large requests."""
+
+    predictor: Estimator
+    levels: list[int]
+    range: TrainingRange
     blend: Blend
-    columns: list[Domain | CategoryCalibration]
+    categories: dict[str, CategoryCalibration]  # by the column's position
+    domains: Domains
     numbers: NumberCalibration | None
-    copula: Tensor  # Cholesky factor of the correlation between the errors of a row's numbers
-    sampler: ChainedSampler | None
+    copula: Array  # Cholesky factor of the correlation between the errors of a row's numbers
+    sampler: ChainedSampler | None = None
     evidence: Evidence | None = None
+
+    def __post_init__(self) -> None:
+        self.device = torch.device("cpu")
+
+    def using(self, device: torch.device) -> Self:
+        moved = replace(self)
+        moved.device = device
+        return moved
+
+    @cached_property
+    def _on_device(self) -> "Calibrated":
+        return converted(replace(self, evidence=None), lambda array: torch.as_tensor(array, device=self.device))
 
     def far_outside(self, values: np.ndarray) -> np.ndarray:
         """Which cells lie far outside the training range."""
-        return (self.context.excess(torch.from_numpy(values).to(self.copula.device)) > FAR_OUTSIDE).cpu().numpy()
+        return self.range.excess(values) > FAR_OUTSIDE
 
     def fill(self, values: np.ndarray, wanted: np.ndarray, request: FillRequest) -> dict[int, FilledColumn]:
         """`wanted` marks the NaN cells to fill, and only columns that have one are in the answer."""
-        parts: dict[int, list[list[np.ndarray]]] = {}
-        with_gaps = np.flatnonzero(wanted.any(1))
-        step = min(2048, 20_000 // max(1, request.draws))
-        for start in range(0, len(with_gaps), step):
-            rows = with_gaps[start : start + step]
-            chunk, asking = (torch.from_numpy(part[rows]).to(self.copula.device) for part in (values, wanted))
-            forecast, tables = self.forecast(chunk), chunk[None][:0]
-            if request.draws:
-                noise = RowNoise.of(request.seed, [request.keys[row] for row in rows.tolist()], chunk)
-                tables = forecast.draws(request.draws, noise)
-            for column, filled in enumerate(forecast.fills(request.level, request.median)):
-                asked = asking[:, column]
-                if not asked.any():
-                    continue
-                kept = asked[forecast.gaps[:, column]]
-                found = [filled.fill[kept], filled.certainty[kept], filled.spread[kept], tables[:, asked, column].T]
-                if request.raw and filled.raw is not None:
-                    found.append(filled.raw[kept])
-                parts.setdefault(column, []).append([tensor.cpu().numpy() for tensor in found])
-        return {j: FilledColumn(*map(np.concatenate, zip(*parts[j], strict=True))) for j in sorted(parts)}
+        rows = np.flatnonzero(wanted.any(1))
+        on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and not isinstance(to_device(rows[:0], self.device), np.ndarray)
+        model, cells = (self._on_device, CELLS_AT_ONCE_ON_A_GPU) if on_gpu else (self, CELLS_AT_ONCE)
+        step = max(1, cells // (len(self.levels) * (1 + request.draws // DRAWS_THAT_COST_A_FILL)))
+        pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
+        spread = map if on_gpu else in_parallel
+        found = list(spread(lambda at: model._fill(values[at], wanted[at], at, request), pieces))
+        if len(found) == 1:
+            return {column: FilledColumn(*parts) for column, parts in found[0].items()}
+        return {
+            column: FilledColumn(*map(np.concatenate, zip(*(p[column] for p in found if column in p), strict=True)))
+            for column in sorted({column for piece in found for column in piece})
+        }
 
-    def forecast(self, values: Tensor) -> "Forecast":
-        return Forecast(self, values)
-
-
-class Forecast:
-    """The calibrated distribution of every gap in some rows."""
-
-    def __init__(self, model: Calibrated, values: Tensor) -> None:
-        self.model, self.values, self.gaps = model, values, values.isnan()
-        self.estimates: list[Estimate] = model.predictor.predict(values)
-        self.probabilities: dict[int, Tensor] = {}
-        self.domains = {j: column for j, column in enumerate(model.columns) if isinstance(column, Domain)}
-        self.excess = model.context.excess(values).amax(1)
-        cells: list[NumberCells] = []
-        centres, excesses, extra_scales = [], [], []
-        for column, context in enumerate(model.context.describe(values)):
-            estimate, kind, beyond = self.estimates[column], model.columns[column], self.excess[self.gaps[:, column]]
-            blended = model.blend.apply(column, estimate.members, context)
-            if isinstance(kind, CategoryCalibration):
-                features = shared_features(estimate.members, estimate.signals, context)
-                self.probabilities[column] = kind.apply(blended, features, beyond)
-                continue
-            features = shared_features(estimate.members, estimate.signals, context, kind.typical_error)
-            centres.append(blended[:, 0].clamp(kind.limits.low, kind.limits.high))
-            cells.append(number_cells(len(cells), kind, centres[-1], features))
-            excesses.append(beyond)
-            # A column that follows the outlying one exactly would move by as many standard deviations.
-            extra_scales.append(0.7 * beyond * kind.spread / kind.typical_error)
-        self.numbers = None
-        if model.numbers:
-            errors = model.numbers.apply(join_cells(cells), torch.cat(extra_scales), torch.cat(excesses))
-            self.numbers = _NumberForecast(errors, list(self.domains.values()), centres)
-
-    def fills(self, level: float, median: bool) -> list[Filled]:
-        filled = {}
-        for column, probabilities in self.probabilities.items():
-            certainty, fill = probabilities.max(1)
-            filled[column] = Filled(fill.double(), certainty, probabilities, self.estimates[column].raw)
-        if numbers := self.numbers:
-            lows, highs = (
-                numbers.quantiles(torch.full_like(numbers.centre, (1 + side * level) / 2)) for side in (-1, 1)
-            )
-            points = numbers.quantiles(torch.full_like(numbers.centre, 0.5)) if median else numbers.centres
-            points = [domain.limits.obey(point) for domain, point in zip(numbers.domains, points, strict=True)]
-            for column, point, certainty, low, high in zip(
-                self.domains, points, numbers.chance_right(points), lows, highs, strict=True
-            ):
-                filled[column] = Filled(point, certainty, torch.stack([low, high], 1), self.estimates[column].raw)
-        return [filled[column] for column in range(len(filled))]
-
-    def draws(self, count: int, noise: RowNoise) -> Tensor:
-        """[draws, rows, columns]: completed tables."""
-        tables = self.values.repeat(count, 1, 1)
-        for column, probabilities in self.probabilities.items():
-            rows = self.gaps[:, column].nonzero()[:, 0]
-            tables[:, rows, column] = choose(probabilities, noise.uniform(rows, count, column, stage=0))
-        if self.numbers:
-            self._draw_numbers(tables, self.numbers, noise)
-        if self.model.sampler:
-            # The regressions know nothing of rows far outside the training range, so those keep their wide draws.
-            self.model.sampler.refine(tables, self.gaps & (self.excess <= FAR_OUTSIDE)[:, None], noise)
-        for column, domain in self.domains.items():
-            tables[:, self.gaps[:, column], column] = domain.snap(tables[:, self.gaps[:, column], column])
-        return tables
-
-    def _draw_numbers(self, tables: Tensor, numbers: _NumberForecast, noise: RowNoise) -> None:
-        rows = torch.arange(len(self.values), device=tables.device)
-        uniform = torch.stack([noise.uniform(rows, len(tables), column, stage=0) for column in self.domains], 2)
-        # The far tail of the calibrated distribution is conjecture, and one draw from it could swamp a mean.
-        levels = torch.special.ndtr(functional.linear(torch.special.ndtri(uniform), self.model.copula)).clamp(
-            1e-3, 1 - 1e-3
-        )
-        gaps = self.gaps[:, list(self.domains)]
-        for column, drawn in zip(self.domains, numbers.quantiles(levels.mT[:, gaps.T]), strict=True):
-            tables[:, self.gaps[:, column], column] = drawn
+    def _fill(
+        self, values: np.ndarray, wanted: np.ndarray, rows: np.ndarray, request: FillRequest
+    ) -> dict[int, list[np.ndarray]]:
+        placed = beside(values, self.copula)
+        # A draw needs every unknown cell of its row, wanted or not.
+        gaps = Gaps.of(placed, self.levels, None if request.draws else wanted)
+        forecast = Forecast(self, placed, gaps)
+        fills = forecast.fills(request.level, request.median)
+        fill, certainty, intervals = map(to_host, (fills.fill, fills.certainty, fills.intervals))
+        draws = np.empty((len(fill), 0))
+        if request.draws:
+            noise = RowNoise.of(request.seed, (request.keys[row] for row in rows.tolist()), values)
+            draws = to_host(forecast.draws(request.draws, noise)[:, gaps.rows, gaps.columns]).T
+        found = {}
+        for column, span in gaps.spans.items():
+            spread = to_host(forecast.probabilities[column]) if self.levels[column] else intervals[span]
+            found[column] = [fill[span], certainty[span], spread, draws[span]]
+            if request.raw and column in forecast.estimates.raw:
+                found[column].append(to_host(forecast.estimates.raw[column]))
+            if request.draws and not (kept := wanted[np.isnan(values[:, column]), column]).all():
+                found[column] = [part[kept] for part in found[column]]
+        return {column: parts for column, parts in found.items() if len(parts[0])}

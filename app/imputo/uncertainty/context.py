@@ -1,50 +1,61 @@
 """What a row's observed cells say about how hard its gaps are, whichever method fills them."""
 
+from dataclasses import replace
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from imputo.numerics.conditioning import GappedRows
-from imputo.numerics.matrix import Encoder, Matrix, Run
-from imputo.numerics.mixture import Mixture, fit_single
+from imputo.methods.auto.mixtures import LINEAR, Mixtures
+from imputo.methods.base import Estimates, Estimator, Predictor
+from imputo.methods.by_cell import ByCell
+from imputo.numerics.arrays import Array, library, to_host
+from imputo.numerics.gaps import Gaps
+from imputo.numerics.matrix import Matrix, Run
+from imputo.numerics.mixture_fitting import Schedule
+from imputo.numerics.power import standard_scale
 from imputo.stored import stored
 
-GAP_SHARE, UNEXPLAINED = 0, 1  # the positions of those features in what `describe` gives
 FAR_OUTSIDE = 1.0  # standard deviations past the training range
 
 
-@stored("context")
-class ContextModel:
-    encoder: Encoder
-    linear: Mixture
-    low: Tensor
-    high: Tensor
+@stored("with-context")
+class WithContext:
+    """Adds to a predictor's signals how unusual the row is, and how much a linear model leaves unexplained."""
+
+    method: ByCell
+    linear: Mixtures
+
+    @property
+    def member_names(self) -> list[str]:
+        return self.method.predictor.member_names
+
+    def estimate(self, values: Array, gaps: Gaps) -> Estimates:
+        own = self.method.estimate(values, gaps)
+        context, _ = self.linear.predict(values, gaps)
+        return replace(own, signals=library(values).concatenate([own.signals, context.signals], 1))
+
+
+def as_estimator(fitted: Predictor | Estimator, data: Matrix, run: Run) -> Estimator:
+    if isinstance(fitted, Estimator):
+        return fitted
+    sample = to_host(data.sample(4000, run).values)
+    return WithContext(
+        ByCell(fitted, data.levels),
+        Mixtures.fit(sample, data.levels, [LINEAR], Schedule(6, 2000, 2), run.device, run.random()),
+    )
+
+
+@stored("training-range")
+class TrainingRange:
+    low: Array
+    high: Array
+    spread: Array
 
     @classmethod
-    def fit(cls, data: Matrix, run: Run) -> Self:
-        encoder = Encoder.fit(data, most_slots=4)
-        encoded = encoder.encode(data.values[run.subset(len(data.values), 4000)])
-        # Generous noise keeps this model from remembering the held-out cells, which it sees too.
-        linear = fit_single(encoded, encoded.new_full((encoder.width,), 0.02), run)
-        return cls(
-            encoder, linear, data.values.nan_to_num(torch.inf).amin(0), data.values.nan_to_num(-torch.inf).amax(0)
-        )
+    def of(cls, observed: list[np.ndarray]) -> Self:
+        return cls(*np.array([(cells.min(), cells.max(), standard_scale(cells)[1]) for cells in observed]).T.copy())
 
-    def describe(self, values: Tensor) -> list[Tensor]:
-        """For each column's gaps: the share of the other cells that are gaps too, how much a linear model leaves
-        unexplained given this pattern, and how unusual the observed cells are."""
-        gaps = values.isnan()
-        gap_share = (gaps.sum(1).double() - 1) / max(1, gaps.shape[1] - 1)
-        posterior = self.linear.posterior(GappedRows(self.encoder.encode(values)))
-        variances = posterior.variances[0] / posterior.surprise[:, None]
-        described = []
-        for column, at in enumerate(gaps.T):
-            unexplained = variances[at, self.encoder.slots(column)].sum(1)
-            described.append(torch.stack([gap_share[at], unexplained.log(), posterior.surprise[at].log()], 1))
-        return described
-
-    def excess(self, values: Tensor) -> Tensor:
-        """How far each cell lies outside the training range, in standard deviations."""
-        outside = torch.maximum(self.low - values, values - self.high).clamp(min=0)
-        return (outside / self.encoder.spread).nan_to_num().clamp(max=1e6)
+    def excess(self, values: Array) -> Array:
+        """How far each cell lies outside the range, in standard deviations; zero for a gap."""
+        outside = abs(values - values.clip(self.low, self.high)) / self.spread
+        return library(values).where(outside > 0, outside.clip(max=1e6), 0.0)

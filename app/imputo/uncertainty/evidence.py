@@ -1,31 +1,37 @@
-"""Samples that a model keeps from its training, so that its report can show how it did."""
+"""What a model keeps from its training, so that it can say and show how it did."""
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from imputo.stored import stored
 
 SAMPLE_CELLS = 400
 
 
+@stored("accuracy")
+class Accuracy:
+    """Measured on held-out cells, in rows that have their own gaps and about an eighth of their cells hidden."""
+
+    cells: int
+    right: float  # the share of fills that were equal, or within the tolerance
+    baseline_right: float  # the same for the mean or the mode
+    rmse: float | None = None
+    baseline_rmse: float | None = None
+
+
 @stored("column-evidence")
 class ColumnEvidence:
-    """Each tensor has at most SAMPLE_CELLS entries. A category is its code. No two columns' entries share a row."""
+    """Each array has at most SAMPLE_CELLS entries, in an order that no other column shares. A category is its code."""
 
-    observed: Tensor
-    imputed: Tensor  # fills of the training table's own gaps
-    truth: Tensor  # of held-out cells, which the remaining tensors describe
-    fill: Tensor
-    certainty: Tensor
-    right: Tensor
-    interval: Tensor | None  # [cells, 2], at the level 0.9
+    observed: np.ndarray
+    imputed: np.ndarray  # fills of the training table's own gaps
+    truth: np.ndarray  # of held-out cells, which the remaining arrays describe
+    fill: np.ndarray
+    certainty: np.ndarray
+    right: np.ndarray
+    interval: np.ndarray | None  # [cells, 2], at the level 0.9
 
 
 @stored("evidence")
 class Evidence:
     columns: list[ColumnEvidence]
     curves: dict[str, list[float]]  # what the method recorded during its last fit
-
-
-def spread_evenly(count: int, like: Tensor) -> Tensor:
-    return torch.linspace(0, count - 1, min(count, SAMPLE_CELLS), device=like.device).long()

@@ -1,13 +1,14 @@
 """Random numbers that belong to a row, so that its draws do not depend on the rows sent with it."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
+
+from imputo.numerics.arrays import Array, as_float64, beside, to_host
 
 Words = NDArray[np.uint64]
 
@@ -24,23 +25,22 @@ def _mix(words: Words) -> Words:
 class RowNoise:
     seed: int
     states: Words
-    device: torch.device
 
     @classmethod
-    def of(cls, seed: int, keys: list[str], values: Tensor) -> Self:
-        cells = values.nan_to_num(torch.inf).float().cpu().numpy()
+    def of(cls, seed: int, keys: Iterable[str], values: np.ndarray) -> Self:
+        cells = np.where(np.isnan(values), np.inf, values.clip(-1e38, 1e38)).astype(np.float32)
         digests = (
             hashlib.blake2b(f"{seed}/{key!a}/".encode() + row.tobytes(), digest_size=8).digest()
             for key, row in zip(keys, cells, strict=True)
         )
-        return cls(seed, np.frombuffer(b"".join(digests), dtype="<u8"), values.device)
+        return cls(seed, np.frombuffer(b"".join(digests), dtype="<u8"))
 
-    def uniform(self, rows: Tensor, draws: int, column: int, stage: int) -> Tensor:
+    def uniform(self, rows: Array, draws: int, column: int, stage: int) -> Array:
         """[draws, rows], strictly between 0 and 1. Draw k is the same however many are asked for."""
         counters = np.arange(draws, dtype=np.uint64) + np.uint64((stage << 48) + (column << 24))
-        words = _mix(self.states[rows.cpu().numpy()] ^ _mix(counters)[:, None])
-        return torch.from_numpy(((words >> np.uint64(12)) + 0.5) / 2**52).to(self.device)
+        words = _mix(self.states[to_host(rows)] ^ _mix(counters)[:, None])
+        return beside(((words >> np.uint64(12)) + 0.5) / 2**52, rows)
 
 
-def choose(probabilities: Tensor, uniform: Tensor) -> Tensor:
-    return (probabilities.cumsum(-1)[..., :-1] < uniform[..., None]).sum(-1).double()
+def choose(probabilities: Array, uniform: Array) -> Array:
+    return as_float64((probabilities.cumsum(-1)[..., :-1] < uniform[..., None]).sum(-1))

@@ -1,14 +1,16 @@
-"""The terms of the sampler's regressions: straight lines, squares, bumps and products of two columns."""
+"""The terms of the sampler's regressions: straight lines, squares, bumps and products of two columns.
+
+Rows lie along the last axis, so that a regression's terms are copied as whole lines.
+"""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Self
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from imputo.numerics.matrix import Matrix, centre_and_spread, one_hot
-from imputo.numerics.power import Power
+from imputo.numerics.arrays import Array, library, positions, take, zeros
+from imputo.numerics.power import Power, standard_scale
 from imputo.stored import stored
 
 MOST_INDICATORS = 30
@@ -24,52 +26,50 @@ class Basis:
     """One column's terms. A number's first is its straight line; the rest are its curves."""
 
     indicators: int
-    power: Power
+    power: Power | None
     low: float
     high: float
-    knots: Tensor
-    width: float
-    projection: Tensor  # makes each term orthogonal to the simpler ones, so that it is needed only on its own merit
+    knots: Array
+    slant: float  # of the untransformed line, which a column without a transform does not need
+    projection: Array  # makes each term orthogonal to the simpler ones, so that it is needed only on its own merit
 
     @classmethod
-    def fit(cls, values: Tensor, levels: int) -> Self:
-        empty = values.new_zeros(0)
+    def fit(cls, values: np.ndarray, levels: int) -> Self:
+        empty = np.zeros(0)
         if levels:
-            basis = cls(min(levels, MOST_INDICATORS), Power(), 0, 0, empty, 1, empty)
-            hot = basis._plain(values)
-            identity = values.new_ones(basis.indicators - 1).diag()
-            basis.projection = 2 * torch.cat([-hot[:, 1:].mean(0, keepdim=True), identity])
+            basis = cls(min(levels, MOST_INDICATORS), None, 0, 0, empty, 0, empty)
+            shares = basis._plain(values)[1:].mean(1)
+            basis.projection = 2 * np.column_stack([-shares, np.eye(len(shares))])
             return basis
-        power, spread = Power.fit(values), float(centre_and_spread(values)[1])
-        bent = power.forward(values)
-        knots = bent.quantile(torch.linspace(0.05, 0.95, BUMPS, dtype=bent.dtype, device=bent.device))
+        power, (_, spread) = Power.fit(values), standard_scale(values)
+        knots = np.quantile(power.forward(values), np.linspace(0.05, 0.95, BUMPS))[:, None]
         low, high = float(values.min()) - MARGIN * spread, float(values.max()) + MARGIN * spread
-        basis = cls(0, power, low, high, knots, float(centre_and_spread(bent)[1]), empty)
+        basis = cls(0, power, low, high, knots, 0.0 if power.is_straight else 5 / (high - low), empty)
         plain = basis._plain(values)
-        gram = plain.T @ plain / len(plain)
         # The ridge damps a term that adds next to nothing, which scaling would otherwise blow up into noise.
-        gram.diagonal()[2:] += 1e-3
-        gram.diagonal()[1] += 1e-9
-        basis.projection = torch.linalg.inv(torch.linalg.cholesky(gram)).T[:, 1:]
+        gram = plain @ plain.T / len(values) + np.diag([0, 1e-9, *[1e-3] * (len(plain) - 2)])
+        basis.projection = np.linalg.inv(np.linalg.cholesky(gram))[1:]
         return basis
 
-    def _plain(self, values: Tensor) -> Tensor:
-        one = torch.ones_like(values)[:, None]
-        if self.indicators:
-            return torch.cat([one, one_hot(values, self.indicators)[:, 1:]], 1)
-        values = values.clamp(self.low, self.high)
-        bent = self.power.forward(values)[:, None]
-        line = (bent - self.knots[BUMPS // 2]) / self.width
-        untransformed = (values[:, None] - self.low) / (self.high - self.low) * (5 if self.power.power != 1 else 0)
-        bumps = (-((bent - self.knots) / self.width).square().clamp(max=30)).exp()
-        return torch.cat([one, line, untransformed, line.square(), bumps], 1)
+    def _plain(self, values: Array) -> Array:
+        plain = zeros(values, self.indicators or 4 + BUMPS, len(values))
+        if self.power:
+            values = values.clip(self.low, self.high)
+            apart = self.power.forward(values) - self.knots
+            squares = apart * apart
+            plain[1], plain[2], plain[3] = apart[BUMPS // 2], (values - self.low) * self.slant, squares[BUMPS // 2]
+            plain[4:] = library(values).exp(-squares.clip(0, 30))
+        else:
+            plain[:] = values.clip(0, self.indicators - 1) == positions(self.indicators, values)[:, None]
+        plain[0] = 1
+        return plain
 
-    def __call__(self, values: Tensor) -> Tensor:
-        return self._plain(values) @ self.projection
+    def __call__(self, values: Array) -> Array:
+        return self.projection @ self._plain(values)
 
     @property
     def size(self) -> int:
-        return self.projection.shape[1]
+        return len(self.projection)
 
     @property
     def straight(self) -> int:
@@ -77,17 +77,16 @@ class Basis:
 
 
 class TermTable:
-    """All columns' terms for some completed rows, kept current as gaps are drawn again."""
+    """All columns' terms for some completed rows, kept current as gaps are drawn again. The first is the intercept."""
 
-    def __init__(self, bases: list[Basis], completed: Tensor) -> None:
+    def __init__(self, bases: list[Basis], completed: Array) -> None:
         self.bases = bases
-        self.starts = [sum(basis.size for basis in bases[:column]) for column in range(len(bases))]
-        self.terms = torch.cat([basis(completed[:, column]) for column, basis in enumerate(bases)], 1)
+        self.starts = list(accumulate((basis.size for basis in bases), initial=1))
+        terms = [basis(column) for basis, column in zip(bases, completed.T, strict=True)]
+        self.terms = library(completed).concatenate([zeros(completed, 1, len(completed)) + 1, *terms])
 
-    def update(self, rows: Tensor, column: int, values: Tensor) -> None:
-        self.terms[rows, self.starts[column] : self.starts[column] + self.bases[column].size] = self.bases[column](
-            values
-        )
+    def update(self, rows: Array, column: int, values: Array) -> None:
+        self.terms[self.starts[column] : self.starts[column + 1], rows] = self.bases[column](values)
 
     def span(self, column: int, start: int, end: int) -> list[int]:
         return list(range(self.starts[column] + start, self.starts[column] + end))
@@ -95,55 +94,56 @@ class TermTable:
 
 @stored("design")
 class Design:
-    """The terms that one column's regression reads. An intercept comes first."""
+    """The terms that one column's regression reads, and then products of the strongest."""
 
-    terms: Tensor
-    factors: Tensor  # [2, products]
+    terms: Array
+    strongest: Array  # positions among those terms
+    factors: Array  # [2, products]: positions among the strongest
 
-    def __call__(self, table: TermTable, rows: Tensor) -> Tensor:
-        at = rows[:, None]
-        left, right = (table.terms[at, factor].clamp(-4, 4) for factor in self.factors)
-        return torch.cat([table.terms.new_ones(len(rows), 1), table.terms[at, self.terms], left * right], 1)
+    def __call__(self, table: TermTable, rows: Array) -> Array:
+        terms = take(table.terms[self.terms], rows, 1)
+        left, right = terms[self.strongest].clip(-4, 4)[self.factors]
+        return library(terms).concatenate([terms, left * right])
 
 
 @dataclass(frozen=True)
 class Choice:
     design: Design
-    groups: Tensor  # for each term, which prior variance it shares: 0 for the intercept
-    straight: Tensor  # for each group, whether it holds straight terms
+    groups: np.ndarray  # for each term, which prior variance it shares: 0 for the intercept
+    straight: np.ndarray  # for each group, whether it holds straight terms
 
 
-def ridge_fit(design: Tensor, targets: Tensor, penalty: float) -> Tensor:
-    gram = design.T @ design
-    gram.diagonal().add_(penalty)
-    return torch.linalg.solve(gram, design.T @ targets)
+def ridge_residuals(design: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """And the slopes, [targets, terms]."""
+    slopes = np.linalg.solve(design @ design.T + penalty * np.eye(len(design)), design @ targets.T).T
+    return targets - slopes @ design, slopes
 
 
-def choose_terms(table: TermTable, data: Matrix, column: int, rows: Tensor) -> Choice:
-    """Straight terms for all other columns, and curves and products for those that explain most."""
-    values, count = data.values[rows, column], data.levels[column]
-    targets = one_hot(values, min(count, MOST_INDICATORS)) if count else table.bases[column](values)[:, :1]
-    targets, terms = targets - targets.mean(0), table.terms[rows]
-    others = [other for other in range(len(data.levels)) if other != column]
-    owners = {term: other for other in others for term in table.span(other, 0, table.bases[other].straight)}
-    straight = list(owners)
-    slopes = ridge_fit(terms[:, straight], targets, 1 + 0.01 * len(rows))
-    left_over = (terms.T @ (targets - terms[:, straight] @ slopes) / len(rows)).square().sum(1)
-    merit = dict(zip(straight, (slopes.square().sum(1) * terms[:, straight].square().mean(0)).tolist(), strict=True))
-    curves = {other: table.span(other, 1, table.bases[other].size) for other in others if not data.levels[other]}
-    bend = {other: float(left_over[span].sum()) for other, span in curves.items()}
+def choose_terms(table: TermTable, column: int, rows: np.ndarray) -> Choice:
+    """Straight terms for all other columns, and curves and products for those that explain most in these `rows`."""
+    bases = table.bases
+    targets = table.terms[table.span(column, 0, bases[column].straight)].take(rows, 1)
+    others = [other for other in range(len(bases)) if other != column]
+    owners = {term: other for other in others for term in table.span(other, 0, bases[other].straight)}
+    lines = table.terms[list(owners)].take(rows, 1)
+    residuals, slopes = ridge_residuals(lines, targets - targets.mean(1, keepdims=True), 1 + 0.01 * len(rows))
+    in_place = np.zeros((len(targets), table.terms.shape[1]))
+    in_place[:, rows] = residuals
+    left_over = np.square(in_place @ table.terms.T / len(rows)).sum(0).tolist()
+    merit = dict(zip(owners, (np.square(slopes).sum(0) * np.square(lines).mean(1)).tolist(), strict=True))
+    curves = {other: table.span(other, 1, bases[other].size) for other in others if not bases[other].indicators}
+    bend = {other: sum(left_over[term] for term in span) for other, span in curves.items()}
     for other in curves:
         merit[table.starts[other]] += bend[other]
-    ranked = sorted(straight, key=lambda term: -merit[term])[:MOST_STRAIGHT_TERMS]
-    groups = [[term for term in ranked if owners[term] == other] for other in others]
-    groups = [group for group in groups if group]
+    ranked = sorted(owners, key=lambda term: -merit[term])[:MOST_STRAIGHT_TERMS]
+    groups = [[term for term in ranked if owners[term] == other] for other in sorted({owners[t] for t in ranked})]
     straight_groups = len(groups)
     curved = min(MOST_CURVED_COLUMNS, len(rows) // ROWS_FOR_A_CURVE)
     for other in sorted(curves, key=lambda other: -bend[other] - 0.05 * merit[table.starts[other]])[:curved]:
         groups += [curves[other][:1], curves[other][1:2], curves[other][2:]]
-    pairs = [pair for pair in combinations(ranked[:curved], 2) if owners[pair[0]] != owners[pair[1]]]
+    strongest, chosen = ranked[:curved], [0, *(term for group in groups for term in group)]
+    pairs = [(a, b) for a, b in combinations(range(len(strongest)), 2) if owners[ranked[a]] != owners[ranked[b]]]
     sizes = [1, *map(len, groups), *(1 for _ in pairs)]
-    chosen = rows.new_tensor([term for group in groups for term in group])
-    numbers = torch.arange(len(sizes), device=rows.device)
-    design = Design(chosen, rows.new_tensor(pairs).view(-1, 2).T)
-    return Choice(design, numbers.repeat_interleave(rows.new_tensor(sizes)), numbers <= straight_groups)
+    numbers, places = np.arange(len(sizes)), np.array([chosen.index(term) for term in strongest], int)
+    design = Design(np.array(chosen), places, np.array(pairs, int).reshape(-1, 2).T)
+    return Choice(design, numbers.repeat(sizes), numbers <= straight_groups)

@@ -1,138 +1,122 @@
 """A member that fits one Gaussian process a column: a Matern 3/2 kernel plus a linear one.
 
-Each input's length scale is learned from the marginal likelihood (Rasmussen and Williams 2006, section 5.4).
 The fitted member keeps its training rows, so an artefact is as sensitive as its dataset.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from imputo.numerics.matrix import Run
+from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget, distances, factored
+from imputo.numerics.arrays import (
+    Array,
+    as_float32,
+    as_float64,
+    beside,
+    elements_at_once,
+    library,
+    take,
+    to_host,
+    to_tensor,
+    zeros,
+)
 from imputo.stored import stored
 
 MOST_INPUTS = 32
 INPUT_LIMIT = 6.0
 
 
-@dataclass(frozen=True)
-class KernelBudget:
-    rows: int
-    tuning_rows: int
-    tuning_steps: int
-
-
-def _distances(left: Tensor, right: Tensor) -> Tensor:
-    squared = torch.addmm(right.square().sum(1), left, right.T, alpha=-2).add_(left.square().sum(1)[:, None])
-    return squared.clamp_(min=0).sqrt_().clamp_(max=40)  # further out, the kernel would be a slow denormal
-
-
-def _matern(left: Tensor, right: Tensor) -> Tensor:
-    distances = _distances(left, right)
-    return distances.neg().exp_().mul_(distances.add_(1))
-
-
-def _cholesky(covariance: Tensor) -> Tensor:
-    """Raises the noise until float32 can factor the matrix."""
-    for attempt in range(8):
-        factor, failed = torch.linalg.cholesky_ex(covariance)
-        if not failed:
-            break
-        covariance.diagonal().mul_(1 + 1e-5 * 10**attempt)
-    return factor
-
-
-class _Hyperparameters:
-    """Logarithms of: each input's inverse length, each input's linear variance, the signal and two noises."""
-
-    def __init__(self, inputs: Tensor, relevance: Tensor) -> None:
-        width = inputs.shape[1]
-        lengths = (relevance / relevance.sum()).log() / 2 - 0.5
-        self.start = torch.cat([lengths, 2 * lengths - 2, inputs.new_tensor([0.0, -2.5, -2.5])])
-        self.logs, self.sizes = self.start.clone(), [width, width, 1, 2]
-
-    def values(self) -> tuple[Tensor, ...]:
-        return self.logs.exp().split(self.sizes)
-
-    def gradient(self, inputs: Tensor, targets: Tensor, difficulty: Tensor) -> Tensor:
-        """Of the negative log-posterior, by hand: autograd through a Cholesky factor costs several times more."""
-        lengths, linear, signal, noise = self.values()
-        scaled, noises = inputs * lengths, noise * difficulty
-        distances = _distances(scaled, scaled)
-        decay = distances.neg().exp_().mul_(signal)
-        smooth = decay * (distances + 1)
-        covariance = torch.addmm(smooth, inputs * linear, inputs.T)
-        covariance.diagonal().add_(noises.sum(1) + 1e-4)
-        precision = torch.cholesky_inverse(_cholesky(covariance))
-        solved = precision @ targets
-        slope = torch.addmm(precision, solved, solved.T, beta=targets.shape[1] / 2, alpha=-0.5)
-        pull = slope * decay
-        by_length = 2 * (scaled * (pull @ scaled - pull.sum(1)[:, None] * scaled)).sum(0)
-        by_linear = linear * (inputs * (slope @ inputs)).sum(0)
-        by_rest = torch.cat([(slope * smooth).sum()[None], slope.diagonal() @ noises])
-        prior = torch.cat([lengths * 0 + 0.5, linear * 0 + 0.1, signal * 0 + 0.3, noise * 0 + 0.1])
-        return torch.cat([by_length, by_linear, by_rest]) + prior * (self.logs - self.start)
-
-    def tune(self, inputs: Tensor, targets: Tensor, difficulty: Tensor, budget: KernelBudget, run: Run) -> None:
-        optimiser = torch.optim.Adam([self.logs], betas=(0.7, 0.95), fused=True)
-        for step in range(budget.tuning_steps):
-            rows = run.subset(len(inputs), budget.tuning_rows)
-            self.logs.grad = self.gradient(inputs[rows], targets[rows], difficulty[rows]).nan_to_num()
-            optimiser.param_groups[0]["lr"] = 7 / budget.tuning_steps * (1.05 - step / budget.tuning_steps)
-            optimiser.step()
-
-
-def _relevance(inputs: Tensor, targets: Tensor) -> Tensor:
+def _relevance(inputs: Array, targets: Array) -> np.ndarray:
     """A first guess from a ridge regression, which leaves every input a chance."""
-    gram = (inputs.T @ inputs).double()
-    gram.diagonal().add_(0.03 * len(inputs) + 1)
-    strength = torch.linalg.solve(gram, (inputs.T @ targets).double()).norm(dim=1).float()
+    gram = to_host(inputs.T @ inputs) + (0.03 * len(inputs) + 1) * np.eye(inputs.shape[1])
+    strength = np.linalg.norm(np.linalg.solve(gram, to_host(inputs.T @ targets)), axis=1)
     return strength + 0.3 * strength.mean() + 1e-6
+
+
+def _summary(targets: Array) -> Array:
+    """One likelihood serves all outputs, so a category's many indicators are tuned on their few main directions."""
+    xp, width = library(targets), targets.shape[1]
+    if width > 1:
+        targets = targets @ xp.linalg.eigh(targets.T @ targets)[1][:, -min(4, width - 1) :]
+    return as_float32(targets / xp.sqrt((targets * targets).mean() + 1e-24))
+
+
+def _solve(hyperparameters: Hyperparameters, inputs: Array, targets: Array, difficulty: Array) -> Array:
+    lengths, linear, signal, noise = hyperparameters.values()
+    scaled, weighted, covariance = inputs * lengths, inputs * linear, zeros(inputs, len(inputs), len(inputs))
+    # Only the lower triangle is needed, and a band of it at a time stays in the cache.
+    band = max(1, elements_at_once(inputs) // (8 * len(inputs)))
+    for start in range(0, len(inputs), band):
+        rows, left = slice(start, start + band), slice(start + band)
+        apart = distances(scaled[rows], scaled[left])
+        covariance[rows, left] = signal * (apart + 1) * library(inputs).exp(-apart) + weighted[rows] @ inputs[left].T
+    factor = factored(covariance, difficulty @ noise)
+    halfway = torch.linalg.solve_triangular(factor, to_tensor(as_float32(targets)), upper=False)
+    return beside(torch.linalg.solve_triangular(factor.mT, halfway, upper=True), inputs)
 
 
 @stored("kernel-column")
 class KernelColumn:
-    chosen: Tensor
-    centre: Tensor
-    lengths: Tensor
-    rows: Tensor
-    coefficients: Tensor
-    slopes: Tensor
-    offset: Tensor
+    chosen: Array
+    centre: Array
+    lengths: Array
+    rows: Array
+    coefficients: Array
+    slopes: Array
+    offset: Array
 
     @classmethod
-    def fit(cls, inputs: Tensor, targets: Tensor, variance: Tensor, budget: KernelBudget, run: Run) -> Self:
-        """`variance` is the mixtures' doubt about each target: noisier rows count for less."""
-        rows = run.subset(len(inputs), budget.rows)
+    def fit(
+        cls,
+        inputs: Array,
+        allowed: np.ndarray,
+        targets: Array,
+        variance: Array,
+        budget: KernelBudget,
+        random: np.random.Generator,
+    ) -> Self:
+        """Reads only the `allowed` inputs. `variance` is the mixtures' doubt, so that noisy rows count less."""
         centre, offset = inputs.mean(0), targets.mean(0)
-        inputs, targets = (
-            (inputs[rows] - centre).clamp(-INPUT_LIMIT, INPUT_LIMIT).float(),
-            (targets[rows] - offset).float(),
-        )
-        # One likelihood serves all outputs, so a category's many indicators are tuned on their few main directions.
-        summary = (
-            targets
-            @ torch.linalg.eigh((targets.T @ targets).double())[1][:, -min(4, max(1, len(offset) - 1)) :].float()
-        )
-        summary = summary / summary.square().mean().sqrt().clamp(min=1e-12)
-        relative = (variance[rows] / variance.mean().clamp(min=1e-300)).clamp(0.05, 20).float()
-        difficulty = torch.stack([torch.ones_like(relative), relative], 1)
-        relevance = _relevance(inputs, summary)
-        chosen = relevance.argsort(descending=True)[:MOST_INPUTS]
-        inputs = inputs[:, chosen]
-        hyperparameters = _Hyperparameters(inputs, relevance[chosen])
-        hyperparameters.tune(inputs, summary, difficulty, budget, run)
-        lengths, linear, signal, noise = hyperparameters.values()
-        scaled = inputs * lengths
-        covariance = _matern(scaled, scaled).addmm_(inputs * linear, inputs.T, beta=float(signal))
-        covariance.diagonal().add_(difficulty @ noise + 1e-4)
-        solved = torch.cholesky_solve(targets, _cholesky(covariance))
-        slopes = linear[:, None] * (inputs.double().T @ solved.double())
-        return cls(chosen, centre[chosen], lengths, scaled, solved * signal, slopes, offset)
+        inputs, targets = as_float32((inputs - centre).clip(-INPUT_LIMIT, INPUT_LIMIT)), targets - offset
+        summary, difficulty = _summary(targets), zeros(inputs, len(inputs), 2) + 1
+        difficulty[:, 1] = (variance / variance.mean()).clip(0.05, 20)
+        relevance = _relevance(inputs[:, beside(allowed, inputs)], summary)
+        strongest = (-relevance).argsort()[:MOST_INPUTS]
+        chosen = beside(allowed[strongest], inputs)
+        inputs = take(inputs, chosen, 1)
+        hyperparameters = Hyperparameters(inputs, relevance[strongest])
+        hyperparameters.tune(inputs, summary, difficulty, budget, random)
+        solved = _solve(hyperparameters, inputs, targets, difficulty)
+        lengths, linear, signal, _ = hyperparameters.values()
+        slopes = linear[:, None] * (as_float64(inputs).T @ as_float64(solved))
+        return cls(chosen, centre[chosen], lengths, inputs * lengths, solved * signal, slopes, offset)
 
-    def predict(self, inputs: Tensor) -> Tensor:
-        inputs = (inputs[:, self.chosen] - self.centre).clamp(-INPUT_LIMIT, INPUT_LIMIT)
-        similarity = _matern(inputs * self.lengths, self.rows.double())
-        return self.offset + similarity @ self.coefficients.double() + inputs @ self.slopes
+    @cached_property
+    def _in_float64(self) -> tuple[Array, Array]:
+        """The rows, so extended that one product gives squared distances; and the coefficients.
+
+        They have large entries of both signs, and in float32 a row's fill would vary with its batch.
+        """
+        xp, rows = library(self.rows), as_float64(self.rows).T
+        squares = xp.square(rows).sum(0)[None]
+        return xp.concatenate([-2 * rows, xp.ones_like(squares), squares + 1e-9]), as_float64(self.coefficients)
+
+    def predict(self, inputs: Array) -> Array:
+        xp, (rows, coefficients) = library(inputs), self._in_float64
+        inputs = (inputs[:, self.chosen] - self.centre).clip(-INPUT_LIMIT, INPUT_LIMIT)
+        extended = zeros(inputs, len(inputs), len(rows))
+        extended[:, :-2] = scaled = inputs * self.lengths
+        extended[:, -2], extended[:, -1] = (scaled * scaled).sum(1), 1
+        found = inputs @ self.slopes + self.offset
+        step = max(1, elements_at_once(inputs) // (16 * len(coefficients)))
+        for start in range(0, len(inputs), step):
+            similarity = extended[start : start + step] @ rows
+            xp.sqrt(similarity, out=similarity)
+            similarity *= -1
+            decay = xp.exp(similarity)
+            similarity -= 1
+            similarity *= decay
+            found[start : start + step] -= similarity @ coefficients
+        return found

@@ -1,150 +1,165 @@
-"""Members that model the whole row with Student-t mixtures. They also complete the other members' inputs."""
+"""The members that are mixtures. They run as one batch, and the first also completes the other members' inputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from imputo.numerics.conditioning import GappedRows
-from imputo.numerics.matrix import Encoder, Matrix, Run, frequencies
-from imputo.numerics.mixture import Mixture, Posterior, fit_mixtures, fit_single
-from imputo.numerics.power import Power, transform
+from imputo.methods.auto.space import TRANSFORMED, UNTRANSFORMED, Space, slot_widths, spread_over_rare
+from imputo.methods.base import Estimates
+from imputo.numerics.arrays import Array, as_float32, beside, converted, library, to_device, zeros
+from imputo.numerics.gaps import Gaps
+from imputo.numerics.mixture import Mixture
+from imputo.numerics.mixture_fitting import Schedule, fit_mixtures, fit_singles
+from imputo.numerics.power import Power
 from imputo.stored import stored
 
-SLOT_BUDGET = 60  # the cost of a fit grows with the cube of the width
-ROWS_AT_ONCE = 2048
-EM_ROUNDS = 14
 # Five-point Gauss-Hermite quadrature: it ends at 2.9 deviations, so no tail can run away on the way back.
-NODES = [-2.85697001, -1.35562618, 0.0, 1.35562618, 2.85697001]
-NODE_WEIGHTS = [0.01125741, 0.22207592, 0.53333334, 0.22207592, 0.01125741]
+QUADRATURE = np.array(
+    [
+        [-2.85697001, -1.35562618, 0.0, 1.35562618, 2.85697001],
+        [0.01125741, 0.22207592, 0.53333334, 0.22207592, 0.01125741],
+    ]
+)
 
 
 @dataclass(frozen=True)
 class Recipe:
     sizes: list[int]
     shrinkage: float
-    transformed: bool = True
+    space: int = TRANSFORMED
+    least_variance: float = 0.0
 
 
-def _slots_for_a_category(levels: list[int]) -> int:
-    for most in range(12, 2, -1):
-        if sum(min(count, most) or 1 for count in levels) <= max(SLOT_BUDGET, len(levels) + 12):
-            return most
-    return 2
+# Generous noise keeps this one from remembering its training rows, so it can say how unusual any row is.
+LINEAR = Recipe([1], 0, UNTRANSFORMED, least_variance=0.02)
 
 
-def recipes_for(rows: int, levels: list[int], work: float, repeats: int) -> dict[str, Recipe]:
+def recipes_for(rows: int, levels: list[int], work: float, sizes: list[list[int]]) -> dict[str, Recipe]:
     """More rows for each slot support more components; `work` bounds what a wide table may spend on them."""
-    slots = _slots_for_a_category(levels)
-    width = sum(min(count, slots) or 1 for count in levels)
+    width = sum(slot_widths(levels))
     growth = min(2.5, max(1.0, (rows / (100 * width)) ** 0.5))
     affordable = work / (rows * width**2 * (1 + width / 10))
 
-    def sizes(usual: list[int]) -> list[int]:
-        wanted = [max(1, min(round(size * growth), rows // 12)) for size in usual] * repeats
+    def afforded(usual: list[int]) -> list[int]:
+        wanted = [max(1, min(round(size * growth), rows // 12)) for size in usual]
         kept = [size for index, size in enumerate(wanted) if sum(wanted[: index + 1]) <= affordable]
-        return kept or [max(1, min(wanted[0], int(affordable)))]
+        return [size for size in kept or [min(wanted[0], int(affordable))] if size > 1] or [1]
 
-    return {
-        "mixture": Recipe(sizes([4, 2, 6, 3]), shrinkage=0.5),
-        "mixture-fine": Recipe(sizes([12, 20, 8]), shrinkage=0.2),
-        "mixture-untransformed": Recipe(sizes([3, 6, 10]), shrinkage=0.3, transformed=False),
+    coarse, fine, untransformed = map(afforded, sizes)
+    recipes = {
+        "mixture": Recipe(coarse, shrinkage=0.5),
+        "mixture-fine": Recipe(fine, shrinkage=0.2),
+        "mixture-untransformed": Recipe(untransformed, shrinkage=0.3, space=UNTRANSFORMED),
+        "linear": LINEAR,
     }
-
-
-@stored("mixture-space")
-class Space:
-    """Transformed, standardised numbers and one-hot categories."""
-
-    powers: list[Power]
-    encoder: Encoder
-    frequencies: list[Tensor | None]
-
-    @classmethod
-    def fit(cls, data: Matrix, transformed: bool) -> Self:
-        powers = [
-            Power.fit(data.observed(column)) if transformed and not count else Power()
-            for column, count in enumerate(data.levels)
-        ]
-        encoder = Encoder.fit(Matrix(transform(data.values, powers), data.levels), _slots_for_a_category(data.levels))
-        shares = [frequencies(data.observed(j), count) if count else None for j, count in enumerate(data.levels)]
-        return cls(powers, encoder, shares)
-
-    def encode(self, values: Tensor) -> Tensor:
-        return self.encoder.encode(transform(values, self.powers))
-
-    def floor(self, data: Matrix) -> Tensor:
-        """The least variance of each slot. Without it a component would collapse onto tied values."""
-        encoded, floors = self.encode(data.values), []
-        for column, count in enumerate(data.levels):
-            if count:
-                floors += [0.02] * self.encoder.widths[column]
-            else:
-                cells = encoded[:, self.encoder.slots(column).start]
-                _, ties = cells[~cells.isnan()].unique(return_counts=True)
-                floors.append(
-                    1e-4 + 0.2 * float((ties / ties.sum()).square().sum()) ** 2 + 0.1 / max(1, len(ties)) ** 2
-                )
-        return encoded.new_tensor(floors)
-
-    def number(self, column: int, shares: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the variance on the column's own scale, given those of each component in this space."""
-        nodes = means + variances.clamp(min=0).sqrt() * means.new_tensor(NODES)
-        values = self.powers[column].inverse(self.encoder.decode(column, nodes))
-        weights = shares[..., None] * means.new_tensor(NODE_WEIGHTS)
-        mean = (weights * values).sum((0, 2))
-        return mean[:, None], (weights * (values - mean[:, None]).square()).sum((0, 2))
-
-    def category(self, overall: Tensor, shares: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
-        """The probabilities, and their Gini impurity. Rare categories split the last slot by their frequency."""
-        slots = (shares[..., None] * means.clamp(1e-4, 1)).sum(0)
-        rare = overall[slots.shape[1] - 1 :]
-        probabilities = torch.cat([slots[:, :-1], slots[:, -1:] * rare / rare.sum()], 1) / slots.sum(1, keepdim=True)
-        return probabilities, 1 - probabilities.square().sum(1)
+    return {name: recipe for name, recipe in recipes.items() if name != "mixture-fine" or fine != coarse}
 
 
 @dataclass(frozen=True)
-class MixtureAnswer:
-    estimates: list[Tensor]
-    variances: list[Tensor]
-    completed: Tensor
-    surprise: Tensor
+class Completed:
+    """Some rows in slots, [rows, slots]."""
+
+    transformed: Array  # with the first member's expected value in the gaps
+    untransformed: Array  # with NaN in the gaps
 
 
-@stored("mixture-member")
-class MixtureMember:
+@stored("mixtures")
+class Mixtures:
+    """The last member is LINEAR."""
+
     space: Space
     mixture: Mixture
+    fit_counts: list[int]  # of each member
+    spaces: Array
 
     @classmethod
-    def fit(cls, data: Matrix, recipe: Recipe, run: Run) -> Self:
-        space = Space.fit(data, recipe.transformed)
-        encoded, floor = space.encode(data.values), space.floor(data)
-        mixture = fit_single(encoded, floor, run.part(0, 0.1))
-        if sizes := [size for size in recipe.sizes if size > 1]:
-            mixture = fit_mixtures(encoded, mixture, sizes, recipe.shrinkage, floor, EM_ROUNDS, run.part(0.1, 1))
-        return cls(space, mixture)
+    def fit(
+        cls,
+        values: np.ndarray,
+        levels: list[int],
+        recipes: list[Recipe],
+        schedule: Schedule,
+        device: torch.device,
+        random: np.random.Generator,
+        report: Callable[[float], None] = lambda _: None,
+    ) -> Self:
+        """`values` has its rows in random order. The result is on the device."""
+        kinds = sorted({(recipe.space, recipe.least_variance) for recipe in recipes})
+        single = [kinds.index((recipe.space, recipe.least_variance)) for recipe in recipes]
+        widths = slot_widths(levels) if len(recipes) > 1 else slot_widths(levels, most=4)
+        space, floor = Space.fit(values, levels, widths, transform=kinds[0][0] == TRANSFORMED)
+        space = converted(space, lambda array: to_device(array, device))
+        encoded = space.encode(to_device(values, device))
+        floors = np.array([np.full_like(floor, least) if least else floor for _, least in kinds])
+        fits = [(at, size, r.shrinkage) for at, r in zip(single, recipes, strict=True) for size in r.sizes if size > 1]
+        # Singles that only start the mixtures off need not see every row.
+        needed_whole = any(recipe.sizes == [1] for recipe in recipes[:-1])
+        seen = encoded if needed_whole else encoded[:, :, : 2 * schedule.early_rows]
+        singles = fit_singles(seen, [kind[0] for kind in kinds], floors, schedule, lambda done: report(done / 5))
+        if fits:
+            mixed = fit_mixtures(
+                encoded, singles, fits, floors, schedule, random, lambda done: report((1 + 4 * done) / 5)
+            )
+        parts, start = [], 0
+        for at, recipe in zip(single, recipes, strict=True):
+            if recipe.sizes == [1]:
+                parts.append(singles.fits(at, at + 1))
+            else:
+                parts.append(mixed.fits(start, start := start + len(recipe.sizes)))
+        spaces = to_device(np.array([recipe.space for recipe in recipes]), device)
+        return cls(space, Mixture.joined(parts), [len(recipe.sizes) for recipe in recipes], spaces)
 
-    def _estimate(self, posterior: Posterior, column: int, gaps: Tensor | slice) -> tuple[Tensor, Tensor]:
-        slots, overall = self.space.encoder.slots(column), self.space.frequencies[column]
-        shares, means = posterior.shares[:, gaps].double(), posterior.means[:, gaps, slots].double()
-        if overall is None:
-            return self.space.number(column, shares, means, posterior.variances[:, gaps, slots].double())
-        return self.space.category(overall, shares, means)
+    @cached_property
+    def _members(self) -> Array:
+        """[components, members]: each member is the mean of its fits."""
+        by_fit = np.repeat(np.diag(1 / np.array(self.fit_counts)), self.fit_counts, 0)
+        return beside(np.repeat(by_fit, self.mixture.sizes, 0), self.spaces)
 
-    def predict(self, values: Tensor) -> MixtureAnswer:
-        posterior = self.mixture.posterior(GappedRows(self.space.encode(values)))
-        found = [self._estimate(posterior, column, gaps) for column, gaps in enumerate(values.isnan().T)]
-        estimates, variances = map(list, zip(*found, strict=True))
-        return MixtureAnswer(estimates, variances, posterior.mean, posterior.surprise)
+    @cached_property
+    def _back(self) -> tuple[Array, Array]:
+        """Each member's way back to each slot's own scale, [..., members, slots], and the quadrature."""
+        return self.space.powers.table[..., 0][:, self.spaces], beside(QUADRATURE, self.spaces)
 
-    def without(self, values: Tensor, column: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The rows completed as if this column were a gap, and the estimate and variance of that gap."""
-        hidden = values.index_fill(1, torch.tensor([column], device=values.device), torch.nan)
-        parts = []
-        for chunk in self.space.encode(hidden).float().split(ROWS_AT_ONCE):
-            posterior = self.mixture.posterior(GappedRows(chunk))
-            parts.append((posterior.mean.double(), *self._estimate(posterior, column, slice(None))))
-        completed, estimate, variance = map(torch.cat, zip(*parts, strict=True))
-        return completed, estimate, variance
+    def predict(self, values: Array, gaps: Gaps) -> tuple[Estimates, Completed]:
+        xp, space = library(values), self.space
+        encoded = space.encode(values)
+        posterior = self.mixture.posterior(encoded, self._members, space.bounds if any(space.levels) else None)
+        rows, slots = gaps.rows[gaps.numbers], space.first_slots[gaps.columns[gaps.numbers]]
+        table, (nodes, weights) = self._back
+        mean, deviation = posterior.means[rows, slots].T, xp.sqrt(posterior.variances[rows, slots].T)
+        powers = table[:, :, slots]
+        points = Power(powers).inverse(mean + deviation * nodes[:, None, None]).reshape(len(nodes), -1)
+        numbers = weights @ points
+        doubts = [(weights @ xp.square(points - numbers)).reshape(mean.shape).T / xp.square(powers[2, -1])[:, None]]
+        categories = {}
+        for column, span in gaps.spans.items():
+            if space.levels[column]:
+                others = posterior.means[gaps.rows[span], space.slots(column)].mT
+                chances = xp.concatenate([(1 - others.sum(-1)).clip(min=1e-3)[..., None], others], -1)
+                chances = spread_over_rare(chances / chances.sum(-1)[..., None], space.frequencies[column])
+                categories[column] = chances
+                doubts.append(1 - xp.square(chances).sum(-1))
+        surprise = posterior.surprise[gaps.rows]
+        # A mixture finds its own training rows unsurprising, and is no more right about their gaps for that.
+        signals = xp.log(xp.concatenate([surprise[:, -1:], xp.concatenate(doubts) / surprise + 1e-8], 1))
+        estimates = Estimates(numbers.reshape(mean.shape).T, categories, signals)
+        return estimates, _completed(encoded, posterior.means)
+
+    def without(self, values: Array, columns: list[int]) -> tuple[Completed, Array]:
+        """The rows completed as if these columns were gaps, and the variance of each slot."""
+        encoded = self.space.encode(values)
+        for column in columns:
+            encoded[:, self.space.slots(column)] = np.nan
+        first = self.mixture.fits(0, self.fit_counts[0]).in_float32()
+        members = zeros(first.means, len(first.means), 1) + 1 / self.fit_counts[0]
+        posterior = first.posterior(as_float32(encoded), members, as_float32(self.space.bounds))
+        return _completed(encoded, posterior.means), posterior.variances[..., 0]
+
+
+def _completed(encoded: Array, means: Array) -> Completed:
+    cells = encoded[TRANSFORMED].T
+    return Completed(library(cells).where(cells == cells, cells, means[..., 0]), encoded[UNTRANSFORMED].T)

@@ -1,11 +1,12 @@
 """A member that learns every pattern of gaps at once: a residual network that restores hidden cells."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from imputo.methods.base import Estimate
 from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.networks import Dense, descend, dropout, hide_at_random, log_softmax_by_column
 from imputo.stored import stored
@@ -17,6 +18,7 @@ RAMPS = 12
 
 @stored("masked-network")
 class MaskedNetwork:
+    member_names: ClassVar[list[str]] = ["network"]
     encoder: Encoder
     numeric: Tensor  # the slots that hold numbers
     knots: Tensor  # [numbers, RAMPS + 1]: quantiles
@@ -56,10 +58,11 @@ class MaskedNetwork:
         features, targets, slot_owners = features.float(), encoded.float().nan_to_num(), encoder.owners
         # Drawing dropout masks costs as much as the layers do, so batches take theirs from a pool.
         pool = dropout(0.15, run, 8 * BATCH, units)
+        starts = run.integers(7 * BATCH, steps, BLOCKS).tolist()
         for step in range(steps):
             rows, hidden = run.integers(len(targets), BATCH), hide_at_random(BATCH, columns, run)
             truth, unknown = targets[rows], gaps[rows]
-            keep = [pool[start : start + BATCH] for start in run.integers(7 * BATCH, BLOCKS).tolist()]
+            keep = [pool[start : start + BATCH] for start in starts[step]]
             outputs = model._outputs(features[rows], owners, unknown | hidden, keep)
             losses = 2 * functional.huber_loss(outputs, truth, reduction="none", delta=3.0)
             if any(data.levels):
@@ -71,11 +74,12 @@ class MaskedNetwork:
             layer.trainable(False)
         return model
 
-    def predict(self, values: Tensor) -> list[Tensor]:
+    def predict(self, values: Tensor) -> list[Estimate]:
         gaps = values.isnan()
         outputs = self._outputs(*self._features(self.encoder.encode(values)), gaps)
         blocks = [outputs[at, self.encoder.slots(column)] for column, at in enumerate(gaps.T)]
-        return [
+        found = [
             block.softmax(1) if count else self.encoder.decode(column, block)
             for column, (block, count) in enumerate(zip(blocks, self.encoder.levels, strict=True))
         ]
+        return [Estimate(block[:, None], block[:, :0]) for block in found]

@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from imputo.errors import SetupError
+from imputo.methods.auto.space import spread_over_rare
+from imputo.numerics.arrays import Array, beside, library, to_host
 from imputo.numerics.matrix import Run, frequencies
 from imputo.stored import stored
 
@@ -31,15 +31,22 @@ def trees_available() -> bool:
 @stored("tree-column")
 class TreeColumn:
     booster_text: str
-    frequencies: Tensor | None
+    chosen: list[int]
+    frequencies: Array | None
 
     @classmethod
-    def fit(cls, inputs: Tensor, categorical: list[int], target: Tensor, levels: int, pace: float, run: Run) -> Self:
-        """`pace` is the learning rate: slower is more accurate and takes more trees."""
+    def fit(
+        cls, inputs: np.ndarray, chosen: dict[int, bool], target: np.ndarray, levels: int, pace: float, run: Run
+    ) -> Self:
+        """`chosen` says of each input to read whether it is a category. The rows come in random order.
+
+        `pace` is the learning rate: slower is more accurate and takes more trees.
+        """
         import lightgbm
 
         classes = min(levels, MOST_CLASSES)
-        features, labels = inputs.cpu().numpy(), (target.clamp(max=classes - 1) if levels else target).cpu().numpy()
+        features, labels = inputs[:, list(chosen)], target.clip(max=classes - 1) if levels else target
+        categorical = [position for position, is_category in enumerate(chosen.values()) if is_category]
         settings = {
             "objective": "l2" if not levels else "binary" if classes == 2 else "multiclass",
             "num_class": classes if classes > 2 else 1,
@@ -56,18 +63,17 @@ class TreeColumn:
             "seed": run.seed(),
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": 1 if len(labels) < 5000 else torch.get_num_threads(),
+            "num_threads": 1,
             "verbosity": -1,
         }
-        everything = lightgbm.Dataset(features, labels, categorical_feature=categorical, params=settings)
-        order = run.subset(len(labels), len(labels)).tolist()
-        checked, learned = (
-            everything.subset(sorted(rows)) for rows in (order[: len(order) // 6], order[len(order) // 6 :])
-        )
+        split = len(labels) // (6 if len(labels) < 3000 else 10)
+        learned = lightgbm.Dataset(features[split:], labels[split:], categorical_feature=categorical, params=settings)
+        checked = learned.create_valid(features[:split], labels[:split])
         stopping = lightgbm.early_stopping(round(1 / pace), verbose=False)
-        booster = lightgbm.train(settings, learned, round(25 / pace), [checked], callbacks=[stopping])
-        booster = lightgbm.train(settings, everything, booster.best_iteration)
-        return cls(booster.model_to_string(), frequencies(target, levels) if levels else None)
+        booster = lightgbm.train(
+            settings, learned, round(25 / pace), [checked], callbacks=[stopping], keep_training_booster=True
+        )
+        return cls(booster.model_to_string(), list(chosen), frequencies(target, levels) if levels else None)
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
@@ -77,12 +83,11 @@ class TreeColumn:
 
         return lightgbm.Booster(model_str=self.booster_text)
 
-    def predict(self, inputs: Tensor) -> Tensor:
-        found = self.booster.predict(inputs.cpu().numpy(), num_threads=1)
-        outputs = torch.as_tensor(found, device=inputs.device).view(len(inputs), -1)
+    def predict(self, inputs: Array) -> Array:
+        found = self.booster.predict(to_host(inputs[:, self.chosen]), num_threads=1)
+        outputs = beside(found, inputs).reshape(len(inputs), -1)
         if self.frequencies is None:
             return outputs
         if outputs.shape[1] == 1:
-            return torch.cat([1 - outputs, outputs], 1)
-        rare = self.frequencies[outputs.shape[1] - 1 :]
-        return torch.cat([outputs[:, :-1], outputs[:, -1:] * rare / rare.sum()], 1)
+            return library(inputs).concatenate([1 - outputs, outputs], 1)
+        return spread_over_rare(outputs, self.frequencies)
