@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from typing import Self
 
 from dbos import DBOS, DBOSPortableJSONSerializer
-from sqlalchemy import select
+from sqlalchemy import func, select
 
+from imputo.errors import ImputoError
 from imputo.jobs.attempt import Attempt
 from imputo.jobs.child import Child
 from imputo.jobs.queue import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, JobQueue
@@ -17,7 +18,9 @@ from imputo.registry.store import Store
 from imputo.registry.upkeep import keeping_up
 from imputo.settings import Settings
 
-POLL_SECONDS = 0.1
+# DBOS's own poll takes milliseconds, so it is slow, and a far cheaper one wakes it.
+POLL_SECONDS, DBOS_POLL_SECONDS = 0.03, 2.0
+_QUEUED = select(func.count()).where(Job.status == "queued")
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 
@@ -37,6 +40,8 @@ class Worker:
             running.callback(DBOS.destroy, destroy_registry=True)
             self._launch()
             running.enter_context(keeping_up(self._store, self._settings.dead_after_seconds, self._mend_queue))
+            (watcher := threading.Thread(target=self._watch_queue, daemon=True)).start()
+            running.callback(watcher.join)
             self._running = running.pop_all()
         return self
 
@@ -48,6 +53,14 @@ class Worker:
     def wake(self) -> None:
         if not self._stopping.is_set():
             DBOS.wake_queue(QUEUE)
+
+    def _watch_queue(self) -> None:
+        while not self._stopping.wait(POLL_SECONDS):
+            try:
+                if not self._busy.locked() and self._store.database.look_up(_QUEUED)[0][0]:
+                    self.wake()
+            except ImputoError:
+                self._stopping.wait(1)
 
     def _launch(self) -> None:
         DBOS(
@@ -72,7 +85,7 @@ class Worker:
             if self._stopping.is_set():
                 await asyncio.Future()  # left unfinished, it keeps its place in the queue for the next worker
 
-        self._queue.client.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
+        self._queue.client.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=DBOS_POLL_SECONDS)
         DBOS.launch()
 
     def _run(self, job_id: str) -> None:
