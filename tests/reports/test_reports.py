@@ -14,8 +14,7 @@ from imputo.reports.pages import number, share
 from imputo.reports.verdicts import judge
 from imputo.tables.column_types import type_columns
 from imputo.tables.json_rows import table_from_rows
-from imputo.uncertainty.evidence import ColumnEvidence
-from imputo.uncertainty.training import Accuracy
+from imputo.uncertainty.evidence import Accuracy, ColumnEvidence
 from tests.samples import garden, train, with_gaps
 
 RECORD = {"id": "x", "name": None, "created_at": datetime(2025, 1, 1), "warnings": []}

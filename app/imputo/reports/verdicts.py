@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 
 from imputo.reports.pages import share
-from imputo.uncertainty.evidence import ColumnEvidence
-from imputo.uncertainty.training import Accuracy
+from imputo.uncertainty.evidence import Accuracy, ColumnEvidence
 
 FEWEST_CELLS = 20
 SMALLEST_GAIN, USEFUL_GAIN, STRONG_GAIN = 0.05, 0.25, 0.6
