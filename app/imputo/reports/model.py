@@ -53,7 +53,7 @@ class _Column:
         """Whether each held-out interval holds its truth."""
         if self.evidence.interval is None:
             return np.zeros(0, dtype=bool)
-        (low, high), truth = np.asarray(self.evidence.interval).T, np.asarray(self.evidence.truth)
+        (low, high), truth = self.evidence.interval.T, self.evidence.truth
         return (low <= truth) & (truth <= high)
 
 
@@ -71,8 +71,8 @@ def _range(values: Floats) -> tuple[float, float]:
 
 def _compared_fills(evidence: ColumnEvidence) -> tuple[Floats, str]:
     if count := len(evidence.imputed):
-        return np.asarray(evidence.imputed), f"Imputed ({count} sampled)"
-    return np.asarray(evidence.fill), "Held-out fills (no gap sampled)"
+        return evidence.imputed, f"Imputed ({count} sampled)"
+    return evidence.fill, "Held-out fills (no gap sampled)"
 
 
 def _mark(axis: Axis, kind: Column, low: float, high: float) -> None:
@@ -84,7 +84,7 @@ def _mark(axis: Axis, kind: Column, low: float, high: float) -> None:
 
 
 def _draw_histograms(column: _Column, axes: Axes) -> None:
-    observed, (fills, name) = np.asarray(column.evidence.observed), _compared_fills(column.evidence)
+    observed, (fills, name) = column.evidence.observed, _compared_fills(column.evidence)
     low, high = _range(np.concatenate([observed, fills]))
     edges = np.linspace(low, high, BINS + 1)
     if column.field.column.type != "number" and abs(high) < 1e15:  # each bin holds equally many whole numbers
@@ -100,8 +100,9 @@ def _draw_histograms(column: _Column, axes: Axes) -> None:
 def _draw_intervals(column: _Column, axes: Axes) -> None:
     evidence, kind = column.evidence, column.field.column
     shown = slice(None, None, max(1, math.ceil(len(evidence.truth) / MOST_POINTS)))
-    truth, fill, interval = (np.asarray(part)[shown] for part in (evidence.truth, evidence.fill, evidence.interval))
-    low, high = _range(np.concatenate([np.asarray(evidence.observed), truth]))
+    assert evidence.interval is not None
+    truth, fill, interval = evidence.truth[shown], evidence.fill[shown], evidence.interval[shown]
+    low, high = _range(np.concatenate([evidence.observed, truth]))
     margin = (high - low) / 20
     if kind.type == "integer":  # tied truths are spread sideways, so that they can be counted
         truth, margin = truth + np.random.default_rng(0).uniform(-0.25, 0.25, len(truth)), max(margin, 0.4)
@@ -125,7 +126,7 @@ def _draw_categories(column: _Column, kind: CategoryColumn, spread: Axes, fit: A
     evidence, places = column.evidence, np.arange(len(names))
     fills, name = _compared_fills(evidence)
     observed, fills, truth, fill = (
-        np.asarray(codes).astype(int).clip(max=len(names) - 1)
+        codes.astype(int).clip(max=len(names) - 1)
         for codes in (evidence.observed, fills, evidence.truth, evidence.fill)
     )
     for shift, codes, colour, words in ((-0.2, observed, PALE, "Observed"), (0.2, fills, BLUE, name)):
@@ -194,8 +195,7 @@ def model_report(imputer: Imputer, record: dict[str, Any], plotted: Sequence[str
         if field.accuracy
     }
     certainty, right = (
-        np.concatenate([np.asarray(getattr(found, part)) for found in evidence.columns])
-        for part in ("certainty", "right")
+        np.concatenate([getattr(found, part) for found in evidence.columns]) for part in ("certainty", "right")
     )
     curves = dict(list(evidence.curves.items())[:MOST_CURVES])
     return render(

@@ -35,7 +35,7 @@ def _gain(accuracy: Accuracy) -> float:
 
 def _beats_chance(evidence: ColumnEvidence) -> bool:
     """A paired test on absolute errors, which one outlier cannot decide as it would squared ones."""
-    truth, fill, observed = map(np.asarray, (evidence.truth, evidence.fill, evidence.observed))
+    truth, fill, observed = evidence.truth, evidence.fill, evidence.observed
     if evidence.interval is None:
         savings = (fill == truth).astype(float) - (truth == 0)  # the mode's code is 0
     else:
@@ -61,7 +61,7 @@ def _skill(accuracy: Accuracy, evidence: ColumnEvidence) -> Verdict:
 
 def judge(accuracy: Accuracy, evidence: ColumnEvidence) -> Verdict:
     verdict = _skill(accuracy, evidence)
-    stated, right = np.asarray(evidence.certainty), np.asarray(evidence.right)
+    stated, right = evidence.certainty, evidence.right
     if (stated - right).sum() > max(OVERCONFIDENT_BY * len(right), SURELY * math.sqrt((stated * (1 - stated)).sum())):
         caution = f"Its certainty is too high: {share(stated.mean())} stated, {share(right.mean())} right."
         return Verdict(verdict.tone, verdict.headline, f"{verdict.detail} {caution}")
