@@ -68,7 +68,7 @@ services:
         - CMD-SHELL
         - >-
           wget -q -O /dev/null http://127.0.0.1:8888/buckets/imputo/ ||
-          wget -q -O /dev/null --post-data= http://127.0.0.1:8888/buckets/imputo/
+          { echo 's3.bucket.create -name imputo' | weed shell -master=127.0.0.1:9333; false; }
       interval: 3s
       retries: 40
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from imputo.errors import ImputoError
@@ -23,11 +23,14 @@ from imputo.registry.store import Store
 from imputo.settings import Settings
 
 T = TypeVar("T")
-LOOK_EVERY_SECONDS = 0.25
+LOOK_EVERY_SECONDS, WRITE_EVERY_SECONDS = 0.25, 1.0
 # A child that has grown by less is kept for the next job, since its caches are warm.
 KEEP_CHILD_BELOW_BYTES = 300 * 2**20
 # How long a job waits for the store to come back, in multiples of IMPUTO_DEAD_AFTER_SECONDS.
 PATIENCE = 10
+_PROGRESS = select(Job.progress).where(
+    Job.id == bindparam("job", ""), Job.worker == bindparam("worker", ""), Job.status == "running"
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class _AbandonedError(Exception):
 class Attempt:
     def __init__(self, job_id: str, store: Store, child: Child, settings: Settings, stopping: threading.Event) -> None:
         self._id, self._store, self._child, self._settings, self._stopping = job_id, store, child, settings, stopping
+        self._next_write = 0.0
 
     def run(self, ended: Callable[[], None]) -> None:
         with suppress(_AbandonedError):
@@ -161,10 +165,14 @@ class Attempt:
         return message["done"]
 
     def _report(self, progress: float) -> None:
-        with self._store.writing() as session:
-            if not (job := self._own(session)):
-                raise _AbandonedError
-            job.progress = progress
+        """Mostly only looks, since a write may have to queue."""
+        if not (found := self._store.database.look_up(_PROGRESS, job=self._id, worker=self._store.process)):
+            raise _AbandonedError
+        if progress > found[0][0] and time.monotonic() > self._next_write:
+            with self._store.writing() as session:
+                if job := self._own(session):
+                    job.progress = progress
+            self._next_write = time.monotonic() + WRITE_EVERY_SECONDS
 
     def _publish(self, key: str, done: Message) -> None:
         """The result appears and the job succeeds in one transaction."""

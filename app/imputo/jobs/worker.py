@@ -21,6 +21,7 @@ from imputo.settings import Settings
 # DBOS's own poll takes milliseconds, so it is slow, and a far cheaper one wakes it.
 POLL_SECONDS, DBOS_POLL_SECONDS = 0.03, 2.0
 _QUEUED = select(func.count()).where(Job.status == "queued")
+_QUEUED_IDS = select(Job.id).where(Job.status == "queued").order_by(Job.created_at)
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
 
 
@@ -32,11 +33,11 @@ class Worker:
         self.job_ended: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
+        self._child.wait_until_ready()  # first, since a worker that is on record must beat and take jobs
         with ExitStack() as running:
             self._store = running.enter_context(Store(self._settings, "worker"))
             self._queue = JobQueue(self._store, self._settings.max_queued_jobs)
             running.callback(self._queue.close)
-            self._child.wait_until_ready()
             running.callback(DBOS.destroy, destroy_registry=True)
             self._launch()
             running.enter_context(keeping_up(self._store, self._settings.dead_after_seconds, self._mend_queue))
@@ -96,16 +97,15 @@ class Worker:
     def _mend_queue(self) -> None:
         """Makes DBOS agree with the records: each queued job is in the queue, and no ended one stays there."""
         client = self._queue.client
-        known = client.list_workflows(name=WORKFLOW, load_input=False, load_output=False)
+        runs = client.list_workflows(name=WORKFLOW, load_input=False, load_output=False)
         with self._store.reading() as session:
             alive = set(session.scalars(select(Process.id)))
-            queued = list(session.scalars(select(Job.id).where(Job.status == "queued").order_by(Job.created_at)))
-        if dead := {run.executor_id or "" for run in known if run.status == "PENDING"} - alive:
+            queued = list(session.scalars(_QUEUED_IDS))
+        if dead := {run.executor_id or "" for run in runs if run.status == "PENDING"} - alive:
             DBOS.recover_workflows(sorted(dead))
-        if ended := [run.workflow_id for run in known if run.status in _ENDED]:
+        if ended := [run.workflow_id for run in runs if run.status in _ENDED]:
             client.delete_workflows(ended)
-        listed = {run.workflow_id for run in known if run.status not in _ENDED}
-        if missing := [job_id for job_id in queued if job_id not in listed]:
+        if missing := set(queued) - {run.workflow_id for run in runs if run.status not in _ENDED}:
             with self._store.writing() as session:
-                for job_id in missing:
+                for job_id in session.scalars(_QUEUED_IDS.where(Job.id.in_(missing))).all():
                     self._queue.enqueue(session, job_id)

@@ -1,8 +1,9 @@
 """The registry's database, SQLite or PostgreSQL. On both, writers take turns, so what one has checked still holds."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -75,6 +76,7 @@ class Database:
         event.listen(engine, "begin", _begin)
         self._readers = sessionmaker(engine, expire_on_commit=False)
         self._writers = sessionmaker(engine.execution_options(writes=True), expire_on_commit=False)
+        self._turn = threading.Lock()
         self._compiled: dict[Select[Any], Any] = {}
         self._migrations = Config()
         self._migrations.set_main_option("script_location", "imputo.registry:migrations")
@@ -98,16 +100,21 @@ class Database:
         return cls(create_engine(url, pool_pre_ping=True, pool_size=5, max_overflow=5, pool_timeout=WAIT_SECONDS))
 
     @contextmanager
-    def _session(self, opening: AbstractContextManager[Session]) -> Iterator[Session]:
-        with _explained(), opening as session:
+    def reading(self) -> Iterator[Session]:
+        """Sees the registry as it was at one moment."""
+        with _explained(), self._readers() as session:
             yield session
 
-    def reading(self) -> AbstractContextManager[Session]:
-        """Sees the registry as it was at one moment."""
-        return self._session(self._readers())
-
-    def writing(self) -> AbstractContextManager[Session]:
-        return self._session(self._writers.begin())
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        # A process's writers queue here, where they keep no connection from its readers, and SQLite need not poll.
+        if not self._turn.acquire(timeout=WAIT_SECONDS):
+            raise UnavailableError("The database is too busy. Try again shortly.")
+        try:
+            with _explained(), self._writers.begin() as session:
+                yield session
+        finally:
+            self._turn.release()
 
     def look_up(self, query: Select[Any], **parameters: Any) -> list[tuple[Any, ...]]:
         """For a constant query on a hot path: a tenth of the time of a session."""

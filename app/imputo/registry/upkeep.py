@@ -73,6 +73,7 @@ def keeping_up(store: Store, dead_after: float, after_sweep: Callable[[], None] 
         while not done.wait(dead_after / BEATS_BEFORE_DEAD):
             _attempt(chore)
 
+    _attempt(store.beat)
     _attempt(sweep)
     # Apart, so that slow storage cannot hold up the heartbeat.
     threads = [threading.Thread(target=repeat, args=(chore,), daemon=True) for chore in (store.beat, sweep)]
