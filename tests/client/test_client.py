@@ -100,6 +100,11 @@ def test_a_table_sent_in_pieces_gets_the_draws_that_it_gets_whole(client, model,
     pd.testing.assert_frame_equal(pieces.draws[0], client.impute(model, visits(), draws=1, seed=pieces.seed).draws[0])
 
 
+def test_a_field_that_is_an_object_reaches_the_server(client, model):
+    plain, shifted = (client.impute(model, visits(), **fields).table.dose for fields in ({}, {"delta": {"dose": 1}}))
+    assert (shifted - plain).tolist() == pytest.approx(visits().dose.isna().astype(float).tolist(), abs=1e-3)
+
+
 def test_lost_answers_are_retried_and_create_nothing_twice(server, tmp_path, monkeypatch):
     monkeypatch.setattr("imputo.client.transport.time.sleep", lambda _: None)
     pd.DataFrame(example_rows(60)).to_csv(tmp_path / "in.csv", index=False)

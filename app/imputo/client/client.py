@@ -1,5 +1,6 @@
 """Imputo's routes as methods. Records come as the dicts that the API answers with."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -35,6 +36,10 @@ def _path(*parts: str) -> str:
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _query(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: json.dumps(v) if isinstance(v, dict | list) else v for name, v in _given(fields).items()}
 
 
 def _once(key: str | None) -> dict[str, str]:
@@ -105,7 +110,7 @@ class Client:
             return self._server.json(
                 "POST",
                 "/datasets",
-                params=_given({"name": name, **options}),
+                params=_query({"name": name, **options}),
                 files={"file": ("table", content)},
                 headers=_once(idempotency_key),
             )
@@ -201,7 +206,7 @@ class Client:
 
     def impute(self, model: str, frame: pd.DataFrame, **fields: Any) -> Filled:
         """Fields are those of /impute. A long table goes in pieces, to one model and with one seed."""
-        table, fields = to_arrow(frame), _given(fields) | {"model": model}
+        table, fields = to_arrow(frame), _query(fields) | {"model": model}
         answers, offset = Answers(frame, table.schema), fields.pop("row_offset", 0)
         step = max(1, CELLS_A_REQUEST // (max(1, table.num_columns) * (1 + fields.get("draws", 0))))
         starts = range(0, max(1, len(frame)), step)
