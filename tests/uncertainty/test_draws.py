@@ -4,7 +4,7 @@ import pytest
 from benchmarks.pooling import SCENARIOS, pooled_sample
 from imputo.errors import InvalidInputError
 from imputo.numerics import matrix
-from imputo.uncertainty import chained
+from imputo.uncertainty import training
 from tests.samples import fill, garden, garden_model, nearly, train, warning_codes, with_gaps
 
 
@@ -41,7 +41,7 @@ def test_draws_follow_the_id_column_in_any_order():
 
 
 def test_sampling_a_long_table_spares_its_sparse_and_nearly_constant_columns(monkeypatch):
-    monkeypatch.setattr(chained, "MOST_ROWS", 50)
+    monkeypatch.setattr(training, "sampler_rows", lambda *_: 50)
     monkeypatch.setattr(matrix, "CELLS_KEPT_IN_A_SAMPLE", 5)
     rows = [{"x": n / 7, "sparse": n if n < 4 else None, "rare": int(n == 9)} for n in range(300)]
     result = fill(train(rows, "auto"), [{"x": 0.2}], draws=20)

@@ -73,6 +73,7 @@ class Budget:
     folds: int = 5
     spare_share: float = 0.02  # if no more of the rows than this were held out, the method is not fitted again
     calibration_steps: int = 600
+    sampler_rows: int = 30_000
     sampler_work: float = 2e6  # rows times regressions times rounds
 
 

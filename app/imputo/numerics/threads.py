@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # more would only queue for Python's lock
+ROWS_WORTH_THREADS = 2000  # on fewer, NumPy holds that lock most of the time
 _PREFIX = "imputo-piece"
 
 

@@ -6,24 +6,24 @@ then only has to redraw each row's gaps in turn, under one parameter set for eac
 
 import numpy as np
 
+from imputo.methods.base import Budget
 from imputo.numerics.arrays import Array, as_float64, beside, positions, to_host
 from imputo.numerics.matrix import Run
-from imputo.numerics.threads import in_parallel
+from imputo.numerics.threads import ROWS_WORTH_THREADS, in_parallel
 from imputo.stored import stored
 from imputo.uncertainty.learners import Learner, classes_of, learner_for
 from imputo.uncertainty.noise import RowNoise
 from imputo.uncertainty.regressions import Regression
 from imputo.uncertainty.terms import Basis, Design, TermTable, choose_terms
 
-MOST_ROWS = 30_000
-MOST_CELLS = 2_000_000
+COLUMNS_FOR_ALL_ROWS = 30
 SAMPLES = 48
 WARM_UP_ROUNDS = 8
 SWEEPS = 6
 
 
-def sampler_rows(columns: int) -> int:
-    return min(MOST_ROWS, MOST_CELLS // columns)
+def sampler_rows(budget: Budget, columns: int) -> int:
+    return round(budget.sampler_rows * min(1, COLUMNS_FOR_ALL_ROWS / columns) ** 0.5)
 
 
 def _mixing(seed: int, draws: int) -> np.ndarray:
@@ -85,18 +85,24 @@ def fit_sampler(values: np.ndarray, levels: list[int], completed: np.ndarray, wo
         seen = seen[order] if len(classes) else seen
         return seen, choice.design, learner_for(choice.design(table, seen), values[seen, column], classes, choice)
 
-    seen, designs, learners = map(list, zip(*in_parallel(start, range(len(levels))), strict=True))
+    spread = in_parallel if len(values) >= ROWS_WORTH_THREADS else map
+    seen, designs, learners = map(list, zip(*spread(start, range(len(levels))), strict=True))
     rounds = _rounds(len(values), levels, work)
     samples: list[list[np.ndarray]] = [[] for _ in learners]
+    randoms = random.spawn(len(learners))
+
+    def sample(column: int) -> np.ndarray:
+        return learners[column].sample(designs[column](table, seen[column]), SAMPLES // rounds, randoms[column])
+
     for done in range(WARM_UP_ROUNDS + rounds):
-        for column, (design, learner) in enumerate(zip(designs, learners, strict=True)):
-            parameters = learner.sample(design(table, seen[column]), SAMPLES // rounds, random)
-            samples[column].append(parameters)
+        for kept_so_far, parameters in zip(samples, list(spread(sample, range(len(levels)))), strict=True):
+            kept_so_far.append(parameters)
+        for column, rows in enumerate(missing):
             # The first rounds are still far from their modes, and would spoil the good start.
-            if len(rows := missing[column]) and done >= WARM_UP_ROUNDS // 2:
-                uniform = random.uniform(1e-9, 1, (1, len(rows)))
+            if len(rows) and done >= WARM_UP_ROUNDS // 2:
+                design, uniform = designs[column](table, rows)[None], random.uniform(1e-9, 1, (1, len(rows)))
                 table.update(
-                    rows, column, learner.regression().draw(design(table, rows)[None], parameters[:1], uniform)[0]
+                    rows, column, learners[column].regression().draw(design, samples[column][-1][:1], uniform)[0]
                 )
         run.report((done + 1) / (WARM_UP_ROUNDS + rounds))
     kept = [np.concatenate(column[WARM_UP_ROUNDS:]) for column in samples]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from imputo.numerics.arrays import normal_level, sigmoid
+from imputo.numerics.arrays import ELEMENTS_IN_CACHE, normal_level, sigmoid
 from imputo.numerics.power import Power
 from imputo.uncertainty.domain import DOMINANT_SHARE
 from imputo.uncertainty.regressions import Classes, Continuous
@@ -47,22 +47,24 @@ class _Shrinkage:
 
 def _gaussian(
     design: np.ndarray,
-    weights: np.ndarray | float,
+    weights: np.ndarray,
     working: np.ndarray,
     prior: np.ndarray,
     count: int,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mode of a weighted regression's coefficients, and `count` sampled offsets from it."""
-    roots = np.sqrt(weights)
-    weighted = design * roots
-    precision = weighted @ weighted.T
+    roots, step = np.sqrt(weights), max(256, ELEMENTS_IN_CACHE // (8 * len(design)))
+    precision = np.zeros((len(design), len(design)))
+    for start in range(0, len(roots), step):
+        weighted = design[:, start : start + step] * roots[start : start + step]
+        precision += weighted @ weighted.T
     diagonal = precision.reshape(-1)[:: len(prior) + 1]
     diagonal += 1e-11 * diagonal + prior
     factor, failed = lapack.dpotrf(precision.T, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("A regression's precision is not positive definite.")
-    mode = lapack.dpotrs(factor, weighted @ (roots * working))[0]
+    mode = lapack.dpotrs(factor, design @ (weights * working))[0]
     return mode, lapack.dtrtrs(factor, random.standard_normal((count, len(mode))).T)[0].T
 
 
@@ -92,7 +94,7 @@ class _NumberLearner:
 
         for _ in range(2):
             working = (level_off() - 1).clip(-1, 8) + self.tilt @ self.terms
-            self.tilt, offsets = _gaussian(self.terms, 0.5, working, NOISE_PRIOR, count, random)
+            self.tilt, offsets = _gaussian(self.terms, self.terms[0] / 2, working, NOISE_PRIOR, count, random)
         level_off()
         return self.tilt + offsets
 

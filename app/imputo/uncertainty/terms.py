@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from imputo.numerics.arrays import Array, library, positions, take, zeros
+from imputo.numerics.arrays import Array, elements_at_once, library, positions, take, zeros
 from imputo.numerics.power import Power, standard_scale
 from imputo.stored import stored
 
@@ -101,9 +101,14 @@ class Design:
     factors: Array  # [2, products]: positions among the strongest
 
     def __call__(self, table: TermTable, rows: Array) -> Array:
-        terms = take(table.terms[self.terms], rows, 1)
-        left, right = terms[self.strongest].clip(-4, 4)[self.factors]
-        return library(terms).concatenate([terms, left * right])
+        design, count = zeros(table.terms, len(self.terms) + self.factors.shape[1], len(rows)), len(self.terms)
+        step = max(1, elements_at_once(design) // (8 * table.terms.shape[1]))
+        for start in range(0, count, step):
+            lines = self.terms[start : start + step]
+            design[start : start + len(lines)] = take(table.terms[lines], rows, 1)
+        strongest = design[self.strongest].clip(-4, 4)
+        library(design).multiply(strongest[self.factors[0]], strongest[self.factors[1]], out=design[count:])
+        return design
 
 
 @dataclass(frozen=True)

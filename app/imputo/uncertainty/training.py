@@ -76,7 +76,7 @@ def train(
     calibration = Calibration(
         converted(estimator, to_host), observed, data.levels, limits, held_out, budget.calibration_steps, run.random()
     )
-    sample = to_host(data.sample(sampler_rows(len(limits)) if draws else ROWS_FOR_EVIDENCE, run).values)
+    sample = to_host(data.sample(sampler_rows(budget, len(limits)) if draws else ROWS_FOR_EVIDENCE, run).values)
     fills, completed = _fill_own_gaps(calibration.model.using(run.device), sample, draws, run)
     evidence = Evidence([calibration.evidence(j, own) for j, own in enumerate(fills)], dict(run.curves))
     sampler = fit_sampler(sample, data.levels, completed, budget.sampler_work, run.part(fits_end, 1)) if draws else None

@@ -30,7 +30,7 @@ class Effort:
 _SIZES = [[4, 2, 6, 3], [12, 20, 8], [3, 6, 10]]
 EFFORTS = {
     "fast": Effort(
-        Budget(1000, 4000, folds=3, spare_share=0.1, calibration_steps=250, sampler_work=3e5),
+        Budget(1000, 4000, folds=3, spare_share=0.1, calibration_steps=250, sampler_rows=10_000, sampler_work=3e5),
         rows=8_000,
         mixture_work=1e8,
         mixture_sizes=[[4, 2, 6], [16], [6]],
