@@ -42,6 +42,8 @@ def codes(typed):
         (["F", "F"], "category", 0, []),
         (["yes", "no", "unknown"], "category", 0, []),
         (["DE", "NA", "FR", "DE"], "category", 0, []),
+        (["A", "B", "AB", "O", "NA", "A"], "category", 1, []),
+        (["D", "NA", "GB", "CH", "NL", "USA", "D"], "category", 0, []),
         (["EMEA", "NA", "APAC", "NA"], "category", 0, []),
         (["mild", "None", "NA", "mild", "***", "?", "-"], "category", 3, []),
         (["*", "***", "**", "*"], "category", 0, []),

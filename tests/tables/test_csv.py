@@ -90,6 +90,9 @@ def test_read_as_says_how():
         (CLEAN + "Source: a survey\n", "Line 6.*skip_footer"),
         (CLEAN + 'Köln,"1\nLiège,2,\n', "Line 6 has a stray or unclosed quote"),
         (CLEAN + "Total,1254.25,\n", "row 5, holds totals.*skip_footer"),
+        (CLEAN + ",,\nSource: a survey,,\n", "holds a note.*skip_footer to 1"),
+        (CLEAN.encode("utf-32"), "set encoding"),
+        (b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), "not text in utf-8"),
         (NUMBERS + "800,5460\n", "holds totals"),
         ("mass,length\nkg,m\n" + "1,2\n" * 5, "holds units.*skip_after_header"),
         ("mass,length\n---,---\n" + "1,2\n" * 5, "holds units"),
@@ -176,7 +179,8 @@ def test_a_letter_far_down_the_file_decides_the_encoding(monkeypatch):
 
 
 def test_a_decimal_mark_that_rests_on_another_column_is_pointed_out():
-    [typed, _] = type_columns(read('a,b\n1.234,"1,5"\n'), {})
+    [typed, alone] = type_columns(read('a,b\n1.234,"1,5"\n'), {})
+    assert warning_codes(alone) == {("ambiguous_number", "b")}
     assert typed.values[0] == 1234 and warning_codes(typed) == {("ambiguous_number", "a")}
 
 

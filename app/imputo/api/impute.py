@@ -11,9 +11,11 @@ from imputo.api import examples
 from imputo.api.answers import ImputeOut, choose_format, file_answer, json_answer
 from imputo.api.common import Input, Reference, Service
 from imputo.api.uploads import RowsBody, Upload, describe_upload, receive_upload, with_fields
+from imputo.errors import InvalidInputError
 from imputo.imputer import FillOptions
 from imputo.imputer.bulk import BulkOptions
 from imputo.tables.files import read_file
+from imputo.tables.limits import check_request_bytes
 from imputo.tables.read_options import ReadOptions
 from imputo.tables.writing import MEDIA_TYPES
 
@@ -47,6 +49,7 @@ async def _run(service: Service, size: int, is_tiny: bool, work: Callable[[], T]
 
 
 async def _answer(service: Service, upload: Upload, accept: str) -> Response:
+    check_request_bytes(upload.size)
     reading, given = upload.split_parameters()
     # A file's header is found by the model's names. A JSON body may name its model only after its rows.
     named = await service.model(Parameters.model_validate(given).model) if "model" in given else None
@@ -54,6 +57,10 @@ async def _answer(service: Service, upload: Upload, accept: str) -> Response:
     is_tiny = upload.size < TINY_BYTES and upload.file.read(1) == b"{"  # so not a small archive of much
     upload.file.seek(0)
     table = await _run(service, upload.size, is_tiny, read)
+    if not named and "model" not in table.heading.fields:
+        raise InvalidInputError(
+            'No model is named. Send {"model": NAME, "rows": [...]}, or a file to /impute?model=NAME.'
+        )
     options = Parameters.model_validate(with_fields(given, table.heading.fields.items()))
     model_id, imputer = named or await service.model(options.model)
     cells = table.row_count * max(len(table.columns), len(imputer.fields)) * (1 + options.draws)
@@ -79,5 +86,6 @@ async def impute(request: Request) -> Response:
     answer has the format of the request unless `Accept` names another.
     """
     service: Service = request.app.state.service
+    check_request_bytes(int(request.headers.get("content-length", 0)))
     async with receive_upload(request, service.store.scratch) as upload:
         return await _answer(service, upload, request.headers.get("accept", "").strip())

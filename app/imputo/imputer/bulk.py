@@ -26,7 +26,7 @@ from imputo.tables.writing.sheet import Block, Patch, Sheet, check_added_names
 
 DRAWN_CELLS_AT_ONCE = 4_000_000
 SPOOLED_BYTES = 2**22
-CERTAINTY_DECIMALS = 4
+CERTAINTY_DECIMALS = 6
 FILLING_SHARE = 0.85  # of the progress; the rest is writing
 _ROWS, _CERTAINTY, _FILLS = 0, 1, 2  # the first arrays of a column in the spool; its draws follow
 

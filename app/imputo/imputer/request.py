@@ -6,15 +6,13 @@ import numpy as np
 
 from imputo.errors import InvalidInputError, quoted
 from imputo.imputer.fields import Field, units_in_day
-from imputo.imputer.options import LARGEST_SEED, FillOptions
+from imputo.imputer.options import FillOptions
 from imputo.imputer.tally import Tally
 from imputo.tables.category_column import UNSEEN, CategoryColumn
 from imputo.tables.cells import Floats, Mask, folded, key_of
 from imputo.tables.columns import Column
 from imputo.tables.number_column import NumberColumn, mark_notices
 from imputo.tables.table import PANDAS_INDEX, Table, bad_cell, match_names
-
-__all__ = ["LARGEST_SEED", "ReadColumn", "Reading", "Request"]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from imputo.errors import InvalidInputError
+
 Cell = Any  # whatever JSON can hold
 Cells: TypeAlias = list[Cell] | pa.Array
 Floats = NDArray[np.float64]
@@ -68,7 +70,10 @@ def as_list(cells: Cells) -> list[Cell]:
         cells = cells.cast(TEXT).cast(pa.float64())
     if cells.type in (TEXT, pa.float64(), pa.bool_()) or pa.types.is_integer(cells.type):
         return cells.to_pylist()
-    return [plain_value(value) for value in cells.to_pylist()]
+    try:
+        return [plain_value(value) for value in cells.to_pylist()]
+    except (ValueError, OverflowError, LookupError) as error:
+        raise InvalidInputError(f"A value of the type {cells.type} cannot be read ({error}). Correct it.") from error
 
 
 def cell_at(cells: Cells, row: int) -> Cell:

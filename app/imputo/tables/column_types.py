@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from imputo.errors import InvalidInputError, Notice, quoted
 from imputo.tables import dates
@@ -18,11 +19,9 @@ from imputo.tables.columns import Column, ColumnType
 from imputo.tables.date_column import DateColumn, coarsest_unit, match_cell
 from imputo.tables.gaps import MARKERS, could_be_an_answer, is_gap_among_numbers, markers_among_words
 from imputo.tables.identifiers import could_be_day_numbers, is_key, numbers_the_rows
-from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit, mark_notices
+from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit, has_the_only_commas, mark_notices
 from imputo.tables.numbers import is_code, read_number, read_plain_numbers
 from imputo.tables.table import PANDAS_INDEX, Table, bad_cell
-
-__all__ = ["ColumnOptions", "TypedColumn", "check_declared_names", "type_column", "type_columns"]
 
 MOST_CATEGORIES = 300
 PROBED_CELLS = 2000  # different ones, where a look at all would cost much and show no more
@@ -57,7 +56,8 @@ class _Reader:
         example = first_with_unit(self.cells)
         self.unit = example.unit if example else ""
         self.plain, self.rest = read_plain_numbers(self.cells, self.mark, self.unit)
-        self.others = distinct(take(self.cells, self.rest))[0]
+        typed_as_dates = isinstance(self.cells, pa.Array) and pa.types.is_temporal(self.cells.type)
+        self.others = distinct(take(self.cells, self.rest[:PROBED_CELLS] if typed_as_dates else self.rest))[0]
         texts = (cell.strip() for cell in self.others if isinstance(cell, str))
         self.signs = {text for text in texts if is_gap_among_numbers(text)} - set(options.not_gaps)
         gaps = {"", *self.signs, *self.declared_markers}
@@ -78,7 +78,7 @@ class _Reader:
         texts = [cell.strip() for cell in self.others[:PROBED_CELLS] if isinstance(cell, str)]
         markers = markers_among_words(texts)
         if not self.candidates and not np.isnan(self.plain).all():  # numbers that stand for categories
-            markers |= self.signs
+            markers |= {sign for sign in self.signs if not could_be_an_answer(sign)}
         settled = "NA" in self.declared_markers or "NA" in self.options.not_gaps
         if "NA" in self.signs - markers and not settled and self._numbers_have_na():
             is_place = _PLACE_NAME.search(self.name)
@@ -117,6 +117,9 @@ class _Reader:
         if declared == "integer" or (declared is None and len(observed) and not fractional.any()):
             column.type = "integer"
         self.notices += mark_notices(self.table, column, self.table.columns)
+        if self.table.read_as.get("delimiter") == "," and not declared and has_the_only_commas(self.table, self.name):
+            message = "Its commas were read as decimal marks. If they part a list's items, declare the type 'category'."
+            self._warn("ambiguous_number", message)
         self._warn_of_sentinels(observed)
         return TypedColumn(column, values, self.notices)
 

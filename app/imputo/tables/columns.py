@@ -98,17 +98,3 @@ class Column:
     def texts(self, values: Floats) -> pa.Array:
         """Fills, for a text file."""
         return pa.array([str(cell) for cell in self.cells(values)], TEXT)
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]
-    import importlib
-
-    module = {
-        "CategoryColumn": "category_column",
-        "DateColumn": "date_column",
-        "NumberColumn": "number_column",
-        "SECONDS_IN_DAY": "dates",
-    }.get(name)
-    if module is None:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(f"imputo.tables.{module}"), name)

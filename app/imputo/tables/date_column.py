@@ -94,8 +94,8 @@ class DateColumn(Column):
     def _read_many(self, cells: Cells) -> Floats:
         if self.spelling.is_time_of_day or any(map(dates.match_date, self.gap_markers)):
             return self._read_distinct(cells)
-        if not isinstance(cells, list) and pa.types.is_timestamp(cells.type):
-            return self.in_units(_seconds(cells))
+        if not isinstance(cells, list) and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
+            return self.in_units(_seconds(cells.cast(pa.timestamp("s")) if pa.types.is_date(cells.type) else cells))
         if (texts := as_texts(cells)) is None:
             return self._read_distinct(cells)
         plain, values = as_mask(pc.match_substring_regex(texts, _PLAIN_ISO)), np.empty(len(texts))

@@ -4,8 +4,7 @@ import gzip
 import re
 import tempfile
 import zlib
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +13,7 @@ from imputo.tables.cells import concatenate
 from imputo.tables.csv_file import read_csv
 from imputo.tables.json_rows import read_json
 from imputo.tables.layouts import XlsxLayout
-from imputo.tables.limits import check_request_size, check_size, check_unpacked
+from imputo.tables.limits import check_request_bytes, check_request_size, check_size, check_unpacked
 from imputo.tables.marks import MarkEvidence, add_evidence, only_mark
 from imputo.tables.parquet_file import MAGIC, read_parquet
 from imputo.tables.read_options import DETECT, ReadOptions
@@ -42,11 +41,11 @@ _OTHER_FORMATS = {
 _CELL_OPTIONS = ("decimal", "day_first", "gap_markers")  # which can also follow the rows of a JSON body
 
 
-def _unpack(file: IO[bytes], into: IO[bytes]) -> None:
+def _unpack(file: IO[bytes], into: IO[bytes], check: Callable[[int], None]) -> None:
     try:
         with gzip.open(file) as packed:
             while block := packed.read(2**22):
-                check_unpacked(into.tell() + len(block))
+                check(into.tell() + len(block))
                 into.write(block)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInputError(f"The gzip file is damaged ({error}). Compress it again.") from error
@@ -72,14 +71,23 @@ def _read_by_format(file: IO[bytes], options: ReadOptions, known: Collection[str
         return read_csv(text, options, known, keep)
 
 
-def read_chunks(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
-    """Hands the rows to `keep`, a chunk at a time. `known` holds the names that a model expects."""
-    marks, names, row_count = dict[str, MarkEvidence](), set[str](), 0
+def read_chunks(
+    file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep, *, is_request: bool = False
+) -> Heading:
+    """Hands the rows to `keep`, a chunk at a time. `known` holds the names that a model expects.
+
+    A request is refused as soon as it proves too large to answer.
+    """
+    marks, names, row_count, size = dict[str, MarkEvidence](), set[str](), 0, 0
 
     def count(chunk: Chunk) -> None:
-        nonlocal row_count
+        nonlocal row_count, size
         names.update(chunk.columns)
         check_size(row_count := row_count + chunk.row_count, len(names))
+        if is_request:
+            check_request_size(row_count, len(names))
+            size += sum(cells.nbytes for cells in chunk.columns.values() if not isinstance(cells, list))
+            check_request_bytes(size)
         keep(chunk)
         add_evidence(marks, chunk.columns)
 
@@ -87,7 +95,7 @@ def read_chunks(file: IO[bytes], options: ReadOptions, known: Collection[str], k
     file.seek(0)
     if is_packed:
         with tempfile.TemporaryFile() as unpacked:
-            _unpack(file, unpacked)
+            _unpack(file, unpacked, check_request_bytes if is_request else check_unpacked)
             heading = _read_by_format(unpacked, options, known, count)
         heading.read_as["compression"] = "gzip"
     else:
@@ -106,29 +114,20 @@ def read_chunks(file: IO[bytes], options: ReadOptions, known: Collection[str], k
 def read_file(
     file: IO[bytes], options: ReadOptions = DETECT, known: Collection[str] = (), *, is_request: bool = False
 ) -> Table:
-    """Into memory. A request is refused as soon as it proves too large to answer."""
-    chunks, names, row_count = list[Chunk](), set[str](), 0
-
-    def keep(chunk: Chunk) -> None:
-        nonlocal row_count
-        chunks.append(chunk)
-        names.update(chunk.columns)
-        row_count += chunk.row_count
-        if is_request:
-            check_request_size(row_count, len(names))
-
-    heading = read_chunks(file, options, known, keep)
+    """Into memory."""
+    chunks: list[Chunk] = []
+    heading = read_chunks(file, options, known, chunks.append, is_request=is_request)
     columns = {
         name: concatenate([c.columns[name] if name in c.columns else [None] * c.row_count for c in chunks])
         for name in heading.names
     }
-    table = Table(columns, row_count, heading)
+    table = Table(columns, sum(chunk.row_count for chunk in chunks), heading)
     if heading.read_as["format"].startswith("json"):
         table.json_rows = [row for chunk in chunks for row in chunk.json_rows or ()]
     elif isinstance(heading.layout, XlsxLayout) and "compression" not in heading.read_as:
         file.seek(0)
-        table = replace(table, workbook=file.read())
-    refuse_stray_rows(table, unlabelled_too=not known)
+        table.workbook = file.read()
+    refuse_stray_rows(table, unlabelled_too=not known and not is_request)
     return table
 
 

@@ -26,7 +26,7 @@ _WORDS_AMONG_NUMBERS = {
     "undefined",
 }
 _SIGNS = re.compile(r"[-.*?_/\u2013\u2014\u2026]+")
-_TWO_LETTER_CODE = re.compile(r"[A-Z]{2}")
+_SHORT_CODE = re.compile(r"[A-Z]{1,3}")
 _SALES_REGIONS = {"EMEA", "APAC", "LATAM", "EU"}
 
 
@@ -46,6 +46,7 @@ def is_blank(cell: str) -> bool:
 def markers_among_words(texts: Collection[str]) -> set[str]:
     """Beside DE and FR, NA is Namibia or North America. Beside * and **, *** is a rating."""
     others = {text for text in texts if text and text not in MARKERS}
-    codes = sum(bool(_TWO_LETTER_CODE.fullmatch(text)) for text in others)
-    is_place = (codes and codes >= 0.8 * len(others)) or others & _SALES_REGIONS
+    lengths = [len(text) for text in others if _SHORT_CODE.fullmatch(text)]
+    like_na = lengths.count(2) if lengths.count(2) < 3 else len(lengths)  # A, B, AB and O are not enough
+    is_place = (like_na and like_na >= 0.8 * len(others)) or others & _SALES_REGIONS
     return MARKERS - ({"NA"} if is_place else set()) - ({"***"} if others & {"*", "**", "****"} else set())

@@ -6,12 +6,14 @@ MOST_ROWS = 10_000_000
 MOST_COLUMNS = 2000
 MOST_CELLS = 500_000_000
 MOST_REQUEST_CELLS = 20_000_000  # of an answer that is built in memory, each draw counted
+MOST_REQUEST_BYTES = 2**30
 MOST_RESULT_CELLS = 5_000_000_000  # of a bulk job
 MOST_UNPACKED_BYTES = 4 * 2**30
 LONGEST_CELL = 1_000_000
 LONGEST_ROW = 16_000_000
 DEEPEST_CELL = 32
 TOO_LONG = f"is longer than {LONGEST_CELL:,} characters, which is the limit. Shorten it, or leave the column out."
+_USE_BULK = 'Register the table and start a bulk job ("kind": "impute"), or send it in pieces with row_offset.'
 
 
 def chunk_rows(columns: int) -> int:
@@ -31,9 +33,13 @@ def check_size(rows: int, columns: int) -> None:
 def check_request_size(rows: int, columns: int, copies: int = 1) -> None:
     if rows * max(1, columns) * copies > MOST_REQUEST_CELLS:
         raise TooLargeError(
-            f"The answer would have over {MOST_REQUEST_CELLS:,} cells, draws included, which is the limit. Register "
-            'the table and start a bulk job ("kind": "impute"), or send it in pieces with row_offset and one seed.'
+            f"The answer would have over {MOST_REQUEST_CELLS:,} cells with its draws, which is the limit. {_USE_BULK}"
         )
+
+
+def check_request_bytes(size: int) -> None:
+    if size > MOST_REQUEST_BYTES:
+        raise TooLargeError(f"The table takes over 1 GiB, which is the limit for one request. {_USE_BULK}")
 
 
 def check_unpacked(size: int) -> None:

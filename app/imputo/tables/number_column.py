@@ -48,6 +48,11 @@ def mark_notices(table: Table, column: "NumberColumn", among: Collection[str]) -
     return [Notice("ambiguous_number", column.name, message)]
 
 
+def has_the_only_commas(table: Table, name: str) -> bool:
+    with_commas = [other for other, evidence in table.heading.marks.items() if "," in evidence.shown]
+    return with_commas == [name] and not table.heading.options.decimal
+
+
 def first_with_unit(cells: Cells) -> WrittenNumber | None:
     texts = (cell for cell in as_list(cells[:20]) if isinstance(cell, str))
     return next((number for text in texts if (number := read_number(text)) and number.unit), None)

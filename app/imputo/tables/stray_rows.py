@@ -6,13 +6,14 @@ import re
 import numpy as np
 
 from imputo.errors import InvalidInputError, quoted
-from imputo.tables.cells import Cell, Floats, cell_at, key_of
+from imputo.tables.cells import Cell, Floats, as_list, cell_at, key_of
 from imputo.tables.number_column import NumberColumn, decimal_mark, first_with_unit
 from imputo.tables.table import Table
 
 FEWEST_ROWS = 4
 MOST_UNLABELLED_ROWS = 5000  # longer tables do not come from spreadsheets
 _TOTAL = re.compile(r"\s*(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)\b", re.IGNORECASE)
+_NOTE = re.compile(r"\s*(?:[#*©] |(?:sources?|notes?|quelle|generated|exported|printed)\b[: ] ?\S)", re.IGNORECASE)
 _AVERAGE = re.compile(r"\s*(?:average|avg|mean|mittelwert|moyenne)\b", re.IGNORECASE)
 
 
@@ -35,18 +36,25 @@ def _has_label(row: list[Cell], label: re.Pattern[str]) -> bool:
     return any(isinstance(cell, str) and label.match(cell) for cell in row)
 
 
-def _refuse_totals(table: Table, unlabelled_too: bool) -> None:
+def _footer_content(table: Table, unlabelled_too: bool) -> str | None:
+    """What the last row holds, if that is no data."""
     last = table.slice(table.row_count - 1, table.row_count)
-    row = [cell_at(cells, 0) for cells in last.columns.values()]
-    average = _has_label(row, _AVERAGE) and not any(_has_label(table.examples(n)[:20], _AVERAGE) for n in table.columns)
-    labelled = _has_label(row, _TOTAL) or (average and table.row_count > 20)
+    filled = [cell for cells in last.columns.values() if key_of(cell := cell_at(cells, 0))]
+
+    def is_labelled(label: re.Pattern[str]) -> bool:
+        """As no row at the top is, so that it is not a category."""
+        top = table.slice(0, min(20, table.row_count - 1)).columns.values() if _has_label(filled, label) else None
+        return top is not None and not any(_has_label(as_list(cells), label) for cells in top)
+
+    if len(filled) == 1 < len(table.columns) and is_labelled(_NOTE):
+        return f"a note, {quoted(filled[0])}"
+    average = table.row_count > 20 and is_labelled(_AVERAGE)
+    labelled = average or _has_label(filled, _TOTAL)
     if labelled or (unlabelled_too and table.row_count <= MOST_UNLABELLED_ROWS):
-        sums = [name for name in table.columns if _sums_up(_numbers(table, name), average and labelled)]
+        sums = [name for name in table.columns if _sums_up(_numbers(table, name), average)]
         if len(sums) >= (1 if labelled else 2):
-            raise InvalidInputError(
-                f"The last row, row {table.row_count}, holds totals, such as that of column {quoted(sums[0])}. Remove "
-                "it or set skip_footer to 1. If it is data, set skip_footer to 0."
-            )
+            return f"totals, such as that of column {quoted(sums[0])}"
+    return None
 
 
 def _dashes_alone(head: Table) -> list[str]:
@@ -74,7 +82,11 @@ def _refuse_units(head: Table) -> None:
 def refuse_stray_rows(table: Table, unlabelled_too: bool) -> None:
     """Without a label such as Total, only adding up each column shows a row of totals."""
     if table.read_as["format"] in ("csv", "xlsx") and table.row_count >= FEWEST_ROWS:
-        if table.heading.options.skip_footer is None:
-            _refuse_totals(table, unlabelled_too)
+        skipped = table.heading.options.skip_footer
+        if skipped != 0 and (content := _footer_content(table, unlabelled_too and not skipped)):
+            raise InvalidInputError(
+                f"The last row, row {table.row_count}, holds {content}. Remove it, or set skip_footer to "
+                f"{(skipped or 0) + 1}. If it is data, set skip_footer to 0."
+            )
         if table.heading.options.skip_after_header is None:
             _refuse_units(table.head)

@@ -35,24 +35,27 @@ def _not_text(encodings: list[str]) -> InvalidInputError:
     return InvalidInputError(f"The file is not text in {' or '.join(encodings)}. Save it as UTF-8, or set encoding.")
 
 
-def _encoding_of(file: IO[bytes]) -> str:
-    """As the first block that is not plain ASCII shows it."""
+def _telling_bytes(file: IO[bytes]) -> bytes:
+    """The first block that is not plain ASCII."""
     for block in iter(partial(file.read, BLOCK_BYTES), b""):
         if not block.isascii():
-            if block.startswith(_BYTE_ORDER_MARKS[1:]):
-                sample = block[:2] + b"  "
-            else:
-                sample = block + file.readline(BLOCK_BYTES)  # so as not to end within a letter
-            return UnicodeDammit(sample, user_encodings=UNMARKED_ENCODINGS).original_encoding or ""
-    return "utf-8"
+            return block + file.readline(BLOCK_BYTES)  # so as not to end within a letter
+    return b""
+
+
+def _encoding_of(sample: bytes) -> str:
+    return UnicodeDammit(sample, user_encodings=UNMARKED_ENCODINGS).original_encoding or "" if sample else "utf-8"
 
 
 @contextmanager
 def open_text(file: IO[bytes], declared: str | None) -> Iterator[Text]:
     start = file.read(1000)
     file.seek(0)
-    marked = start.startswith(_BYTE_ORDER_MARKS)
-    encoding = declared.lower() if declared and not marked else _encoding_of(file)
+    mark = next((mark for mark in _BYTE_ORDER_MARKS if start.startswith(mark)), b"")
+    marked = bool(mark) and not start.startswith(codecs.BOM_UTF32_LE)
+    encoding = (
+        declared.lower() if declared and not marked else _encoding_of(mark + b"  " if marked else _telling_bytes(file))
+    )
     tried = [encoding] if declared else UNMARKED_ENCODINGS
     if not declared and (encoding not in tried + MARKED_ENCODINGS or (not marked and start.count(0) > len(start) / 4)):
         raise _not_text(tried)

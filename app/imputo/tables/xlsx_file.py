@@ -1,10 +1,12 @@
 """Reads one sheet of an Excel workbook, by the values that were saved for its cells."""
 
+import errno
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
@@ -27,7 +29,19 @@ MOST_LOADED_BYTES = 2**28  # of the parts beside the sheets, which are read whol
 _UNSAVED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f(?:[^<>]*/>|[^<>]*>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 _MERGED = re.compile(rb'<mergeCell ref="([A-Z]{1,3}[0-9]{1,7}:[A-Z]{1,3}[0-9]{1,7})"')
 # What openpyxl and its parsers raise for a damaged workbook.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, LookupError, ValueError, TypeError, RuntimeError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    SyntaxError,
+    LookupError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+    AttributeError,
+    OverflowError,
+    OSError,
+)
 
 # They tell of extensions and styles that play no part here.
 warnings.filterwarnings("ignore", module="openpyxl")
@@ -75,6 +89,7 @@ def _records(sheet: Any, markup: _Markup) -> Iterator[Numbered]:
     """Without the empty cells at the end of a row. Cells merged down a column all have its value."""
     sheet.reset_dimensions()  # some programs save a wrong size, which would cut rows off
     spanning: dict[int, tuple[Cell, int]] = {}
+    size = 0
     for line, cells in enumerate(sheet.iter_rows(), 1):
         if line > MOST_SHEET_ROWS:
             raise ValueError("a row lies beyond the end of a sheet")
@@ -87,6 +102,7 @@ def _records(sheet: Any, markup: _Markup) -> Iterator[Numbered]:
         while record and record[-1] is None:
             record.pop()
         check_size(0, len(record))
+        check_unpacked(size := size + sum(len(cell) for cell in record if type(cell) is str))  # a text is saved once
         yield line, [] if is_empty(record) else record
 
 
@@ -152,8 +168,18 @@ def _read_sheet(sheet: Any, markup: _Markup, options: ReadOptions, known: Collec
     return Heading(grid.table_names(known), read_as, notices, layout)
 
 
-def read_xlsx(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
+@contextmanager
+def refusing_damage() -> Iterator[None]:
     try:
+        yield
+    except _DAMAGE as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # the disk's fault, and not the file's
+            raise
+        raise InvalidInputError(f"The workbook cannot be read ({quoted(error)}). Save it again as xlsx.") from error
+
+
+def read_xlsx(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
+    with refusing_damage():
         archive = zipfile.ZipFile(file)
         if not any(name.endswith("workbook.xml") for name in archive.namelist()):
             raise InvalidInputError("The file is a zip archive and no xlsx workbook. Send the table as CSV or xlsx.")
@@ -167,7 +193,5 @@ def read_xlsx(file: IO[bytes], options: ReadOptions, known: Collection[str], kee
         notices: list[Notice] = []
         sheet = _choose_sheet(workbook.worksheets, options.sheet, known, notices)
         heading = _read_sheet(sheet, _read_markup(archive, sheet._worksheet_path), options, known, keep)
-    except (*_DAMAGE, AttributeError, OverflowError) as error:
-        raise InvalidInputError(f"The workbook cannot be read ({quoted(error)}). Save it again as xlsx.") from error
     heading.notices[:0] = notices
     return heading

@@ -17,7 +17,7 @@ from imputo.tables.cells import Cell, is_null
 from imputo.tables.date_column import DateColumn
 from imputo.tables.layouts import XlsxLayout
 from imputo.tables.writing.sheet import Block, Patch, Sheet
-from imputo.tables.xlsx_file import MOST_SHEET_ROWS
+from imputo.tables.xlsx_file import MOST_SHEET_ROWS, refusing_damage
 
 LONGEST_TEXT = 32_767
 MOST_KEPT_BYTES = 2**26  # of a workbook's XML; loading it to change it takes about ten times that in memory
@@ -98,7 +98,8 @@ class _Patcher:
 
 def _write_patched(sheet: Sheet, layout: XlsxLayout, sent: bytes, sink: IO[bytes]) -> None:
     # With formulas kept, their values would be lost, and any program but a spreadsheet would see new gaps.
-    workbook = openpyxl.load_workbook(io.BytesIO(sent), data_only=True, keep_links=False)
+    with refusing_damage():
+        workbook = openpyxl.load_workbook(io.BytesIO(sent), data_only=True, keep_links=False)
     for page in workbook.worksheets:
         for cell in page._cells.values():
             if cell.data_type == "n" and cell.value is not None:
