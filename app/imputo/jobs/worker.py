@@ -19,7 +19,7 @@ from imputo.registry.upkeep import keeping_up
 from imputo.settings import Settings
 
 # DBOS's own poll takes milliseconds, so it is slow, and a far cheaper one wakes it.
-POLL_SECONDS, DBOS_POLL_SECONDS = 0.03, 2.0
+POLL_SECONDS, DBOS_POLL_SECONDS = 0.05, 2.0
 _QUEUED = select(func.count()).where(Job.status == "queued")
 _QUEUED_IDS = select(Job.id).where(Job.status == "queued").order_by(Job.created_at)
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED"]
