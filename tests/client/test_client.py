@@ -28,6 +28,9 @@ def visits(count=60):
             "insured": pd.Series(random.random(count) < 0.5, dtype=object),
             "seen": days,
             "billed": days.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+            "stay": pd.to_timedelta(random.integers(1, 4000, count), unit="min"),
+            "month": days.to_period("M"),
+            "room": pd.Series(random.integers(10, 15, count).astype(str), dtype=object),
             "born": days.date,
             "fee": [decimal.Decimal(int(cents)).scaleb(-2) for cents in random.integers(100, 9999, count)],
             7: pd.array(random.normal(size=count), dtype="double[pyarrow]"),
@@ -70,6 +73,7 @@ def test_a_frame_keeps_its_index_dtypes_and_observed_cells(client, model):
         assert table.notna().all(axis=None) and table.dtypes.equals(sent.dtypes)
         pd.testing.assert_frame_equal(table.mask(sent.isna().to_numpy()), sent.mask(sent.isna().to_numpy()))
         assert set(map(type, table.born)) == {datetime.date} and set(map(type, table.fee)) == {decimal.Decimal}
+    assert set(map(type, filled.table.room)) == {str}
     assert (filled.table.billed.mean() - sent.billed.mean()).total_seconds() == pytest.approx(0, abs=1800)
     pd.testing.assert_frame_equal(filled.certainty.notna(), sent.isna())
     gaps = sent.dose.isna().to_numpy()

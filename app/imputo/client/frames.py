@@ -35,6 +35,8 @@ class Filled:
 
 
 def _as_arrow(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):  # Parquet keeps categories only where they are text
+        column = column.cat.rename_categories(str)
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed types, which the server reads as it reads text
@@ -53,25 +55,30 @@ def to_parquet(table: pa.Table) -> bytes:
     return buffer.getvalue()
 
 
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
 def _like(values: list[Any], column: pd.Series, kind: pa.DataType) -> pd.Series:
     """JSON's values as the column's type. Raises where that would change them."""
-    if pa.types.is_dictionary(kind):
-        return _like(values, pd.Series(column.cat.categories), kind.value_type)
+    dtype, given = column.dtype, pa.array(values)
+    if isinstance(dtype, pd.CategoricalDtype):
+        known = {str(category): category for category in dtype.categories}
+        return pd.Series([known.get(str(value), value) for value in values], dtype=object)
+    if isinstance(dtype, pd.PeriodDtype):
+        return pd.Series([pd.Period(ordinal=value, freq=dtype.freq) for value in values])
     if pa.types.is_timestamp(kind):
-        moments = pd.to_datetime(pd.Series(values), format="ISO8601", utc=True).dt.tz_convert(kind.tz)
-        return moments.astype(column.dtype)
-    if isinstance(column.dtype, pd.StringDtype):
-        return pd.Series([value if isinstance(value, str) else str(value) for value in values], dtype=column.dtype)
+        return pd.to_datetime(pd.Series(values), format="ISO8601", utc=True).dt.tz_convert(kind.tz).astype(dtype)
+    if pa.types.is_duration(kind):
+        return pd.to_timedelta(pd.Series(values)).astype(dtype)
     if pa.types.is_decimal(kind):
-        return pd.Series([Decimal(str(value)) for value in values], dtype=column.dtype)
-    given = pa.array(values)
-    if pa.types.is_string(kind) or pa.types.is_null(kind) or (column.isna().all() and not _both_numbers(given, kind)):
-        return pd.Series(values)  # such a column's type says nothing about its cells
-    return pd.Series(given.cast(kind).to_pylist(), dtype=column.dtype)
-
-
-def _both_numbers(given: pa.Array, kind: pa.DataType) -> bool:
-    return all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in (given.type, kind))
+        return pd.Series([Decimal(str(value)) for value in values], dtype=dtype)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        known = {str(cell): cell for cell in column.dropna().unique()}
+        return pd.Series([known.get(str(value), str(value)) for value in values], dtype=dtype)
+    if pa.types.is_null(kind) or (_is_number(kind) and not _is_number(given.type)):
+        raise TypeError("a column of nothing but None or NaN has no type to keep")
+    return pd.Series(given.cast(kind).to_pylist(), dtype=dtype)
 
 
 def _with_fills(column: pd.Series, kind: pa.DataType, fills: dict[int, Any]) -> pd.Series:
@@ -80,7 +87,9 @@ def _with_fills(column: pd.Series, kind: pa.DataType, fills: dict[int, Any]) -> 
     with suppress(ValueError, TypeError, pa.ArrowException):
         typed, filled = _like(values, column, kind), column.copy()
         if isinstance(column.dtype, pd.CategoricalDtype):
-            filled = filled.cat.add_categories(typed[~typed.isin(column.cat.categories)].unique())
+            if new := [value for value in typed.unique() if value not in column.cat.categories]:
+                filled = filled.cat.add_categories(new)
+            typed = typed.astype(filled.dtype)
         filled.iloc[positions] = typed.array
         return filled
     widened = column.astype(object).where(column.notna(), None)
