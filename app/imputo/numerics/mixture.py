@@ -3,9 +3,11 @@
 Several fits, of different sizes and on different encodings of the rows, run side by side as one batch of components.
 """
 
+import math
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Self
+from functools import cached_property, reduce
+from operator import add
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -48,6 +50,14 @@ class Prior:
     floor: Array  # [components, slots]
 
 
+class _Weighed(NamedTuple):
+    given: Conditional
+    shares: Array  # [rows, components], each within its own fit
+    reach: Array  # the squared distance plus the degrees of freedom
+    greatest: Array  # [rows, fits]: the log-density of the likeliest component
+    totals: Array  # and the whole fit's density as a multiple of that
+
+
 @stored("mixture")
 class Mixture:
     sizes: list[int]  # the number of components in each fit
@@ -57,13 +67,13 @@ class Mixture:
     precisions: Array
 
     @classmethod
-    def of(cls, sizes: list[int], spaces: Array, counts: Array, means: Array, covariances: Array) -> Self:
+    def of(cls, sizes: list[int], spaces: Array, weights: Array, means: Array, covariances: Array) -> Self:
         """`covariances` lacks the spare slot."""
         xp = library(means)
         precisions = zeros(means, *means.shape, means.shape[1])
         inverse = xp.linalg.inv(covariances)
         precisions[:, :-1, :-1] = (inverse + inverse.mT) / 2
-        return cls(sizes, spaces, xp.log(counts + 0.5) - xp.linalg.slogdet(covariances)[1] / 2, means, precisions)
+        return cls(sizes, spaces, xp.log(weights) - xp.linalg.slogdet(covariances)[1] / 2, means, precisions)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -89,17 +99,17 @@ class Mixture:
         belongs = as_type(beside(np.eye(len(self.sizes))[:, fit], self.means), self.means.dtype)
         return beside(np.cumsum([0, *self.sizes[:-1]]), self.means), beside(fit, self.means), belongs
 
-    def _condition(self, rows: GappedRows) -> tuple[Conditional, Array, Array]:
-        """Also gives [rows, components]: the share within its own fit, and the distance plus the degrees of freedom."""
+    def _condition(self, rows: GappedRows) -> _Weighed:
         xp, (starts, fit, belongs) = library(self.means), self._runs
         given = condition(rows, self.spaces, self.means, self.precisions, self._entries)
         reach = given.distance + DEGREES_OF_FREEDOM
         tail = (rows.seen_count + DEGREES_OF_FREEDOM)[:, None] * xp.log(reach)
         fitness = self.log_heights - 0.5 * (given.log_determinant + tail)
-        fitness -= greatest_by_run(fitness, starts, fit) @ belongs
-        shares = xp.exp(fitness.clip(min=LEAST_LOG_SHARE))
-        shares /= shares @ belongs.T @ belongs
-        return given, shares, reach
+        greatest = greatest_by_run(fitness, starts, fit)
+        shares = xp.exp((fitness - greatest @ belongs).clip(LEAST_LOG_SHARE, 0))
+        totals = shares @ belongs.T
+        shares /= totals @ belongs
+        return _Weighed(given, shares, reach, greatest, totals)
 
     def posterior(self, encoded: Array, members: Array, bounds: Array | None = None) -> Posterior:
         """`members` is [components, members]. `bounds`, [2, slots, 1], hold each component's means before they mix."""
@@ -107,7 +117,7 @@ class Mixture:
         means, variances = zeros(encoded, 2, count, width, members.shape[1])
         surprise = zeros(encoded, count, members.shape[1])
         for rows in in_batches(encoded, len(self.means)):
-            given, shares, reach = self._condition(rows)
+            given, shares, reach, _, _ = self._condition(rows)
             slots = rows.slots[:-1]
             centres = self.means.T[slots] - given.shortfall
             if bounds is not None:
@@ -122,7 +132,7 @@ class Mixture:
         return Posterior(means, variances.clip(min=1e-12), surprise)
 
     def _statistics(self, rows: GappedRows) -> list[Array]:
-        given, shares, reach = self._condition(rows)
+        given, shares, reach, greatest, totals = self._condition(rows)
         components, width = self.means.shape
         deviations = given.deviations
         deviations.reshape(components, -1).T[rows.in_a_row[:-1]] = -given.shortfall
@@ -131,15 +141,16 @@ class Mixture:
         scatter = (deviations * weights.T.reshape(-1).reshape(components, 1, -1)) @ deviations.mT
         spread = (given.swept[:-1, :-1] * shares).reshape(-1, components)
         unseen = sum_by_label(spread, rows.in_a_square[:-1, :-1].reshape(-1), width * width)
-        return [as_float64(scatter) - as_float64(unseen).T.reshape(scatter.shape), as_float64(shares.sum(0))]
+        offsets = (rows.seen_count + DEGREES_OF_FREEDOM) * (math.log(DEGREES_OF_FREEDOM) / 2)
+        likelihood = ((greatest + library(totals).log(totals)).mean(1) + offsets).sum()[None]
+        moments = as_float64(scatter) - as_float64(unseen).T.reshape(scatter.shape)
+        return [moments, as_float64(shares.sum(0)), as_float64(likelihood)]
 
-    def improved(self, batches: list[GappedRows], prior: Prior) -> Self:
-        """One round of EM, over rows in float32."""
+    def improved(self, batches: list[GappedRows], prior: Prior) -> tuple[Self, float]:
+        """One round of EM, over rows in float32. Also gives a row's mean log-likelihood before it, up to a constant."""
         xp, parts = library(self.means), in_parallel(self.in_float32()._statistics, batches)
-        moments, counts = next(parts)
-        for more_moments, more_counts in parts:
-            moments += more_moments
-            counts += more_counts
+        moments, counts, likelihood = reduce(lambda sums, more: list(map(add, sums, more)), parts)
+        rows = sum(len(batch.counts) for batch in batches)
         total = moments[:, -1:, -1] + 1e-3
         step = moments[:, -1] / total
         step[:, -1] = 0
@@ -149,4 +160,5 @@ class Mixture:
         # The relative ridge outweighs the rounding of float32 sums, so the result is positive definite.
         diagonal = xp.einsum("kss->ks", covariances)
         diagonal += prior.floor + 1e-5 * diagonal
-        return self.of(self.sizes, self.spaces, counts, self.means + step, covariances)
+        better = self.of(self.sizes, self.spaces, (counts + 0.5) / rows, self.means + step, covariances)
+        return better, likelihood.item() / rows

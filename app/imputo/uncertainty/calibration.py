@@ -4,6 +4,7 @@ import numpy as np
 
 from imputo.methods.base import Estimator
 from imputo.numerics.arrays import normal_score
+from imputo.numerics.matrix import Run
 from imputo.uncertainty.blending import Blend
 from imputo.uncertainty.calibrated import Calibrated
 from imputo.uncertainty.categories import CategoryCalibration
@@ -48,30 +49,30 @@ class Calibration:
         limits: list[Limits | None],
         held_out: list[HeldOut],
         most_steps: int,
-        random: np.random.Generator,
+        run: Run,
     ) -> None:
-        self.observed, self.held_out, self.random = observed, held_out, random
+        self.observed, self.held_out, self.random = observed, held_out, run.random()
         blend, self.blended = Blend.fit(held_out)
         errors = [blended[:, 0] - cells.truth for blended, cells in zip(self.blended, held_out, strict=True)]
         categories = {str(column): self._category(column) for column, count in enumerate(levels) if count}
         domains, copula = Domains.fit(observed, errors, limits), np.eye(len(levels))
         self.model = Calibrated(estimator, levels, TrainingRange.of(observed), blend, categories, domains, None, copula)
         if numeric := [column for column, count in enumerate(levels) if not count]:
-            self._add_numbers(numeric, most_steps)
+            self._add_numbers(numeric, most_steps, run)
 
     def _category(self, column: int) -> CategoryCalibration:
         cells = self.held_out[column]
         features = category_features(cells.members, cells.signals, cells.gap_share)
         return CategoryCalibration.fit(self.blended[column], features, cells.truth, cells.repeats)
 
-    def _add_numbers(self, numeric: list[int], most_steps: int) -> None:
+    def _add_numbers(self, numeric: list[int], most_steps: int, run: Run) -> None:
         model, held, width = self.model, joined([self.held_out[column] for column in numeric]), len(self.held_out)
         columns = np.repeat(numeric, [len(self.held_out[column].truth) for column in numeric])
         cells = _number_cells(model.domains, columns, held, np.concatenate([self.blended[j] for j in numeric]))
         # Each truth counts as a short stretch, so that ties cannot pull a component to zero width.
         blur = 0.02 * cells.domain.typical_error * (1 - cells.domain.step)
         ends = cells.as_errors(held.truth - blur, held.truth + blur)
-        model.numbers, ranks = fit_numbers(cells, ends, width, held.group, held.repeats, most_steps, self.random)
+        model.numbers, ranks = fit_numbers(cells, ends, width, held.group, held.repeats, most_steps, run)
         model.copula = _copula(ranks, held.trial, columns, width)
 
     def accuracy(self, column: int) -> Accuracy:

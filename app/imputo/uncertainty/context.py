@@ -41,7 +41,7 @@ def as_estimator(fitted: Predictor | Estimator, data: Matrix, run: Run) -> Estim
     sample = to_host(data.sample(4000, run).values)
     return WithContext(
         ByCell(fitted, data.levels),
-        Mixtures.fit(sample, data.levels, [LINEAR], Schedule(6, 2000, 2), run.device, run.random()),
+        Mixtures.fit(sample, data.levels, [LINEAR], Schedule(6, 2000, 2), run.apart()),
     )
 
 

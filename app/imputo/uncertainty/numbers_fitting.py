@@ -10,6 +10,7 @@ import numpy as np
 
 from imputo.numerics.adam import Adam
 from imputo.numerics.arrays import normal_level
+from imputo.numerics.matrix import Run
 from imputo.uncertainty.errors import TAIL_START
 from imputo.uncertainty.features import NumberCells
 from imputo.uncertainty.numbers import (
@@ -125,10 +126,10 @@ def _train(
     ends: np.ndarray,
     part: np.ndarray,
     most_steps: int,
-    random: np.random.Generator,
+    run: Run,
 ) -> None:
     """Leaves in `flat` the parameters with which each copy did best on its own part."""
-    features, network = model.standardised(cells).astype(flat.dtype), model.network
+    features, network, random = model.standardised(cells).astype(flat.dtype), model.network, run.random()
 
     def batch(at: np.ndarray) -> _Batch:
         return _Batch(features[at], cells.columns[at], cells.domain.has_dominant[at], cells.dominant[at], ends[:, at])
@@ -147,6 +148,7 @@ def _train(
         optimiser.step(slopes, 0.012 * min(1.0, 2 * (1.01 - step / steps)))
         if step % CHECK_EVERY == 0 or step in (5, 10, steps):
             loss = _losses(network, checked)
+            run.record("Calibration: loss on left-out cells", float(loss.mean()))
             if (better := loss < least).any():
                 best[better], least[better], last_gain = flat[better], loss[better], step
             if step - last_gain > 5 * CHECK_EVERY:
@@ -161,13 +163,13 @@ def fit_numbers(
     group: np.ndarray,
     repeats: float,
     most_steps: int,
-    random: np.random.Generator,
+    run: Run,
 ) -> tuple[NumberCalibration, np.ndarray]:
     """Learn from errors known to lie between the two `ends`. Also gives each error's rank in its distribution."""
-    (model, flat), part = _untrained(cells, columns, random), group % COPIES
-    _train(model, flat, cells, ends, part, most_steps, random)
+    (model, flat), part = _untrained(cells, columns, run.random()), group % COPIES
+    _train(model, flat, cells, ends, part, most_steps, run)
     model.network = _network_in(flat.astype(float), cells.features.shape[1], columns)
-    rank = random.random(len(part))
+    rank = run.random().random(len(part))
     for at in np.array_split(np.arange(len(part)), len(part) // CELLS_AT_ONCE + 1):
         low, high = model.errors(cells.take(at)).below(ends[:, at])[:, part[at], np.arange(len(at))]
         rank[at] = low + rank[at] * (high - low)

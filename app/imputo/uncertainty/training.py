@@ -74,7 +74,7 @@ def train(
     estimator, held_out = _fit_and_hold_out(data, values, method.prepare(data, options), budget, run.part(0, fits_end))
     observed = [cells[~np.isnan(cells)] for cells in values.T]
     calibration = Calibration(
-        converted(estimator, to_host), observed, data.levels, limits, held_out, budget.calibration_steps, run.random()
+        converted(estimator, to_host), observed, data.levels, limits, held_out, budget.calibration_steps, run
     )
     sample = to_host(data.sample(sampler_rows(budget, len(limits)) if draws else ROWS_FOR_EVIDENCE, run).values)
     fills, completed = _fill_own_gaps(calibration.model.using(run.device), sample, draws, run)

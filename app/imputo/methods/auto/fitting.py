@@ -83,7 +83,7 @@ def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
     mixing, regressing, networking, papering = (run.part(*ends[at : at + 2] / ends[-1]) for at in range(4))
     sample = to_host(data.sample(effort.rows, run).values)
     recipes = list(plan.recipes.values())
-    mixtures = Mixtures.fit(sample, data.levels, recipes, effort.schedule, run.device, run.random(), mixing.report)
+    mixtures = Mixtures.fit(sample, data.levels, recipes, effort.schedule, mixing)
     model = Ensemble(
         [*plan.recipes, "kernel", *["trees"] * bool(plan.tree_pace)],
         mixtures,

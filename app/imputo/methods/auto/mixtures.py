@@ -1,17 +1,16 @@
 """The members that are mixtures. They run as one batch, and the first also completes the other members' inputs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-import torch
 
 from imputo.methods.auto.space import TRANSFORMED, UNTRANSFORMED, Space, slot_widths, spread_over_rare
 from imputo.methods.base import Estimates
 from imputo.numerics.arrays import Array, as_float32, beside, converted, library, to_device, zeros
 from imputo.numerics.gaps import Gaps
+from imputo.numerics.matrix import Run
 from imputo.numerics.mixture import Mixture
 from imputo.numerics.mixture_fitting import Schedule, fit_mixtures, fit_singles
 from imputo.numerics.power import Power
@@ -83,34 +82,30 @@ class Mixtures:
         levels: list[int],
         recipes: list[Recipe],
         schedule: Schedule,
-        device: torch.device,
-        random: np.random.Generator,
-        report: Callable[[float], None] = lambda _: None,
+        run: Run,
     ) -> Self:
         """`values` has its rows in random order. The result is on the device."""
         kinds = sorted({(recipe.space, recipe.least_variance) for recipe in recipes})
         single = [kinds.index((recipe.space, recipe.least_variance)) for recipe in recipes]
         widths = slot_widths(levels) if len(recipes) > 1 else slot_widths(levels, most=4)
         space, floor = Space.fit(values, levels, widths, transform=kinds[0][0] == TRANSFORMED)
-        space = converted(space, lambda array: to_device(array, device))
-        encoded = space.encode(to_device(values, device))
+        space = converted(space, lambda array: to_device(array, run.device))
+        encoded = space.encode(to_device(values, run.device))
         floors = np.array([np.full_like(floor, least) if least else floor for _, least in kinds])
         fits = [(at, size, r.shrinkage) for at, r in zip(single, recipes, strict=True) for size in r.sizes if size > 1]
         # Singles that only start the mixtures off need not see every row.
         needed_whole = any(recipe.sizes == [1] for recipe in recipes[:-1])
         seen = encoded if needed_whole else encoded[:, :, : 2 * schedule.early_rows]
-        singles = fit_singles(seen, [kind[0] for kind in kinds], floors, schedule, lambda done: report(done / 5))
+        singles = fit_singles(seen, [kind[0] for kind in kinds], floors, schedule, run.apart() if fits else run)
         if fits:
-            mixed = fit_mixtures(
-                encoded, singles, fits, floors, schedule, random, lambda done: report((1 + 4 * done) / 5)
-            )
+            mixed = fit_mixtures(encoded, singles, fits, floors, schedule, run)
         parts, start = [], 0
         for at, recipe in zip(single, recipes, strict=True):
             if recipe.sizes == [1]:
                 parts.append(singles.fits(at, at + 1))
             else:
                 parts.append(mixed.fits(start, start := start + len(recipe.sizes)))
-        spaces = to_device(np.array([recipe.space for recipe in recipes]), device)
+        spaces = to_device(np.array([recipe.space for recipe in recipes]), run.device)
         return cls(space, Mixture.joined(parts), [len(recipe.sizes) for recipe in recipes], spaces)
 
     @cached_property

@@ -68,7 +68,9 @@ class MaskedNetwork:
             if any(data.levels):
                 losses = torch.where(is_category, -truth * log_softmax_by_column(outputs, slot_owners, columns), losses)
             rate = 0.004 * min((step + 1) / (0.05 * steps), 1 - step / steps)
-            descend(optimiser, (losses * (hidden & ~unknown)[:, slot_owners]).sum() / BATCH, rate)
+            descend(optimiser, loss := (losses * (hidden & ~unknown)[:, slot_owners]).sum() / BATCH, rate)
+            if step % 100 == 0:
+                run.record("Network: loss on hidden cells", loss.item())
             run.report((step + 1) / steps)
         for layer in layers:
             layer.trainable(False)
