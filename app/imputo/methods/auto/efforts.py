@@ -32,7 +32,7 @@ EFFORTS = {
     "fast": Effort(
         Budget(1000, 4000, folds=3, spare_share=0.1, calibration_steps=250, sampler_rows=10_000, sampler_work=3e5),
         rows=8_000,
-        mixture_work=1e8,
+        mixture_work=1.1e8,
         mixture_sizes=[[4, 2, 6], [16], [6]],
         schedule=Schedule(7, 2000, 2),
         passes=10,
@@ -42,7 +42,7 @@ EFFORTS = {
     "balanced": Effort(
         Budget(3000, 9000, spare_share=0.05),
         rows=20_000,
-        mixture_work=2.5e8,
+        mixture_work=3e8,
         mixture_sizes=_SIZES,
         schedule=Schedule(10, 2000, 4),
         passes=32,
@@ -52,7 +52,7 @@ EFFORTS = {
     "best": Effort(
         Budget(9000),
         rows=60_000,
-        mixture_work=6e8,
+        mixture_work=7e8,
         mixture_sizes=[sizes * 3 for sizes in _SIZES],
         schedule=Schedule(10, 2000, 5),
         passes=64,

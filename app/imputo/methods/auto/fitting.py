@@ -118,9 +118,10 @@ def _for_width(effort: Effort, columns: int) -> Effort:
 
 def prepare(data: Matrix, options: AutoOptions) -> Fit:
     effort, rows = _for_width(EFFORTS[options.effort], len(data.levels)), len(data.values)
+    gaps = to_host(data.take(np.linspace(0, rows - 1, min(rows, effort.rows)).astype(int)).values.isnan())
     plan = _Plan(
         effort,
-        recipes_for(min(rows, effort.rows), data.levels, effort.mixture_work, effort.mixture_sizes),
+        recipes_for(gaps, data.levels, effort.mixture_work, effort.mixture_sizes),
         tree_pace=effort.tree_pace if effort.tree_pace and trees_available() else None,
         network=effort.network_steps > 0 and rows >= NETWORK_FROM_ROWS,
         papers=options.effort == "best" and ua_adv.parameter_count(data) <= PAPERS_UP_TO_PARAMETERS,

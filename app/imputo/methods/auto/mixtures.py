@@ -37,11 +37,12 @@ class Recipe:
 LINEAR = Recipe([1], 0, UNTRANSFORMED, least_variance=0.02)
 
 
-def recipes_for(rows: int, levels: list[int], work: float, sizes: list[list[int]]) -> dict[str, Recipe]:
-    """More rows for each slot support more components; `work` bounds what a wide table may spend on them."""
-    width = sum(slot_widths(levels))
+def recipes_for(gaps: np.ndarray, levels: list[int], work: float, sizes: list[list[int]]) -> dict[str, Recipe]:
+    """More rows for each slot support more components; `work` bounds what a wide or gappy table may spend on them."""
+    widths = np.array(slot_widths(levels), float)
+    rows, width = len(gaps), widths.sum()
     growth = min(2.5, max(1.0, (rows / (100 * width)) ** 0.5))
-    affordable = work / (rows * width**2 * (1 + width / 10))
+    affordable = work / (rows * width**2 * (1 + width / 20) + 4 * ((gaps @ widths) ** 3).sum())
 
     def afforded(usual: list[int]) -> list[int]:
         wanted = [max(1, min(round(size * growth), rows // 12)) for size in usual]
