@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+import warnings
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,12 +20,22 @@ def _describe(error: BaseException | None) -> list[dict[str, Any]]:
     return chain
 
 
+def _message(record: logging.LogRecord) -> str:
+    """Of a library that handles users' data, only the words that it has in its source."""
+    sees_no_cells = record.name.startswith(("imputo", "uvicorn", "dbos"))
+    return (record.getMessage() if sees_no_cells else str(record.msg)).partition("\n")[0]
+
+
+def _log_warning(_: Warning | str, category: type[Warning], filename: str, lineno: int, *__: Any) -> None:
+    logging.getLogger(__name__).warning("%s at %s:%d", category.__name__, filename, lineno)
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            "message": record.getMessage(),
+            "message": _message(record),
             **getattr(record, "facts", {}),
         }
         if record.exc_info:
@@ -42,7 +53,7 @@ def start_logging(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("imputo").setLevel(level.upper())
-    logging.captureWarnings(True)
+    warnings.showwarning = _log_warning  # type: ignore[assignment]
     # DBOS adds a handler in its own format unless its logger has one.
     queue = logging.getLogger("dbos")
     queue.handlers, queue.propagate = [handler], False

@@ -100,6 +100,18 @@ def test_swagger_ui_and_the_reports_work_with_a_key(tmp_path):
         expect(page.locator("h1")).to_contain_text("guarded", timeout=120_000)
 
 
+def test_an_upload_that_stalls_gives_up_its_place(tmp_path, monkeypatch):
+    async def stalling():
+        yield b"a,b\n"
+        await asyncio.Event().wait()
+
+    call = service_with(tmp_path, api_keys="key", max_requests=1)
+    with monkeypatch.context() as patch:
+        patch.setattr("imputo.api.guard.SILENCE_SECONDS", 0.01)
+        assert "stopped" in refusal(call("POST", "/datasets", "key", content=stalling()), 408)
+    assert call("POST", "/datasets", "key", json=ROWS).status_code == 201
+
+
 def test_no_request_makes_the_service_read_a_path_or_a_url(server, tmp_path):
     (tmp_path / "private.csv").write_text("private,cells\n1,2\n")
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -1,6 +1,8 @@
 import asyncio
 import json
 import logging
+import subprocess
+import sys
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -39,6 +41,16 @@ def test_a_fault_is_logged_with_its_place_and_without_its_message(caplog):
     assert answer.headers["x-request-id"] in refusal(answer, 500)
     log = "".join(map(JsonFormatter().format, caplog.records))
     assert "ValueError" in log and "faulty" in log and SECRET not in log
+
+
+def test_what_a_library_logs_or_warns_about_holds_no_value():
+    code = f"""if True:
+        import logging, warnings, imputo.logs
+        imputo.logs.start_logging("info")
+        warnings.warn("{SECRET}")
+        logging.getLogger("library").warning("Cannot read %s", "{SECRET}")"""
+    log = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+    assert "UserWarning" in log and "Cannot read" in log and SECRET not in log
 
 
 def test_metrics_count_requests_and_show_the_store(server):

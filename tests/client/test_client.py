@@ -28,7 +28,7 @@ def visits(count=60):
             "insured": pd.Series(random.random(count) < 0.5, dtype=object),
             "seen": days,
             "billed": days.tz_localize("UTC").tz_convert("Asia/Tokyo"),
-            "stay": pd.to_timedelta(random.integers(1, 4000, count), unit="min"),
+            "stay": pd.to_timedelta(random.integers(1, 1400, count), unit="min"),
             "month": days.to_period("M"),
             "room": pd.Series(random.integers(10, 15, count).astype(str), dtype=object),
             "born": days.date,

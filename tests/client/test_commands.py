@@ -33,6 +33,7 @@ def test_fill_needs_no_server_and_keeps_nothing_but_its_output(imputo, tmp_path,
     ("arguments", "cause"),
     [
         (["in.csv"], "same file"),
+        (["out.tsv"], "no TSV"),
         (["nowhere/out.csv"], "no folder"),
         (["out.csv", "--method", "magic"], "ua-adv-mlp"),
         (["out.csv", "--effort", "none"], "effort"),

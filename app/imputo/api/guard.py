@@ -1,5 +1,6 @@
 """Decides who may call, how much they may send and how many at once, before any route runs."""
 
+import asyncio
 import base64
 import hashlib
 import secrets
@@ -18,6 +19,7 @@ _OPEN_PATHS = ("/health", "/health/live", "/docs", "/openapi.json")
 # These stream a table to disk. Any other route reads its body into memory.
 _UPLOAD_PATHS = ("/impute", "/datasets")
 MOST_OTHER_BYTES = 8 * 2**20
+SILENCE_SECONDS = 120
 
 Headers = dict[bytes, bytes]
 
@@ -89,11 +91,18 @@ class Guard:
         if headers.get(b"content-type", b"").startswith(b"application/x-www-form-urlencoded"):
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["unlabelled"], scope["headers"] = True, [*others, (b"content-type", b"application/json")]
-        received = 0
+        received, expects_more = 0, uploads
 
         async def counted() -> Message:
-            nonlocal received
-            message = await receive()
+            nonlocal received, expects_more
+            try:
+                # Or senders that vanished would keep their places for ever.
+                async with asyncio.timeout(SILENCE_SECONDS if expects_more else None):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"The body stopped for {SILENCE_SECONDS} seconds. Send it again."
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            expects_more = expects_more and message.get("more_body", False)
             received += len(message.get("body", b""))
             if received > most:
                 raise HTTPException(413, self._too_large(most))

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from functools import cache
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
@@ -18,6 +24,7 @@ from imputo.registry.store import Store
 
 router = APIRouter(tags=["service"])
 
+disable_created_metrics()
 _REQUESTS = Histogram(
     "imputo_request_seconds",
     "The time to answer a request.",

@@ -61,6 +61,8 @@ def column_options(text: str | None) -> dict[str, Any]:
 
 def check_paths(source: Path, target: Path) -> None:
     check_target(target)
+    if target.suffix.lower() == ".tsv" and source.suffix.lower() not in (".tsv", ".tab", ".txt"):
+        raise InvalidInputError("A filled CSV keeps the delimiter of IN, so it would be no TSV. Name it .csv.")
     if target.exists() and target.samefile(source):
         raise InvalidInputError(
             "OUT is the same file as IN, so nothing would show which cells were filled. Name another."

@@ -13,7 +13,7 @@ import httpx
 from imputo.client.errors import RefusedError, UnreachableError
 
 T = TypeVar("T")
-PASSING = (429, 502, 503, 504)
+PASSING = (408, 429, 502, 503, 504)
 LONGEST_PAUSE_SECONDS = 60
 
 log = logging.getLogger("imputo.client")

@@ -61,7 +61,7 @@ class Files:
     def keep(self, session: Session, key: str) -> File:
         """Goes in the transaction that writes the file's record."""
         file = session.get(File, key)
-        if not file or file.state != "writing":
+        if not file or file.state == "discarded":
             self.storage.delete(key)
             raise UnavailableError("The server stalled for so long that its file was cleared away. Try again.")
         file.state = "kept"

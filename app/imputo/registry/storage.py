@@ -49,6 +49,10 @@ def move_durably(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def is_nearly_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < RESERVE_BYTES
+
+
 def file_chunks(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
@@ -60,7 +64,7 @@ class Folder:
         self._folder = folder
 
     def put(self, key: str, source: Path) -> None:
-        if shutil.disk_usage(self._folder).free < RESERVE_BYTES:
+        if is_nearly_full(self._folder):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         target = self.path(key)
         if not target.parent.exists():

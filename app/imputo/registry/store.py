@@ -14,8 +14,8 @@ from imputo.registry.database import Database
 from imputo.registry.errors import DiskFullError, UnavailableError
 from imputo.registry.files import Files
 from imputo.registry.records import Process
-from imputo.registry.scratch import locked, own_folder
-from imputo.registry.storage import Bucket, Folder
+from imputo.registry.scratch import locked, own_folder, remove_abandoned
+from imputo.registry.storage import Bucket, Folder, is_nearly_full
 from imputo.settings import Settings
 
 T = TypeVar("T")
@@ -42,6 +42,9 @@ class Store:
     def __init__(self, settings: Settings, role: str = "tool") -> None:
         self.folder, self.role = settings.store.resolve(), role
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if is_nearly_full(self.folder):  # what a crash left must not keep the database from opening
+            with suppress(FileNotFoundError):
+                remove_abandoned(self.folder / "scratch")
         with ExitStack() as opened:
             with locked(self.folder):
                 self.database = _open_database(settings, self.folder)
