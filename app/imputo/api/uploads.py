@@ -103,7 +103,7 @@ async def receive_upload(request: Request, folder: Path | None = None) -> AsyncI
         body = await request.body()
         yield Upload(io.BytesIO(body), len(body), parameters, labelled_json)
         return
-    with SpooledTemporaryFile(SPOOLED_BYTES, dir=folder and str(folder)) as file:
+    with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder) if folder else None) as file:
         yield Upload(file, await _spool(request, file), parameters, labelled_json)
 
 

@@ -115,10 +115,10 @@ def fill_stream(
     check_added_names(table, [*before, *certain.values()])
     sent_as = table.read_as["format"]
     form = options.format or (sent_as if sent_as in ("csv", "xlsx") else "parquet")
-    with SpooledTemporaryFile(SPOOLED_BYTES, dir=folder and str(folder)) as file:
+    with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder) if folder else None) as file:
         spool = _Spool(file)
         for chunk in table.chunks(chunk_rows):
-            spool.add(filling.fill(chunk)[1])
+            spool.add(filling.fill(chunk, intervals=False)[1])
             report(FILLING_SHARE * (chunk.first_row + chunk.row_count) / max(1, table.row_count))
         notices = filling.notices()
 

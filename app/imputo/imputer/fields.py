@@ -17,7 +17,7 @@ from imputo.tables.date_column import DateColumn
 from imputo.tables.dates import SECONDS_IN_DAY
 from imputo.tables.number_column import LARGEST_NUMBER, NumberColumn
 from imputo.uncertainty.domain import Limits
-from imputo.uncertainty.training import Accuracy
+from imputo.uncertainty.evidence import Accuracy
 
 FEWEST_VALUES = 3
 SIGNIFICANT_DIGITS = 7  # counted from the first digit of the column's standard deviation

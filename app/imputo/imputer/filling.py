@@ -39,13 +39,14 @@ class Filling:
         self.request = Request(fields, table, options)
         self.seed = secrets.randbelow(2**32) if options.seed is None else options.seed
 
-    def fill(self, chunk: Table) -> tuple[Reading, list[ColumnResult]]:
+    def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
         options, reading = self._options, self.request.read(chunk)
         values, wanted = reading.values.take(self._used, 1), reading.gaps.take(self._used, 1)
         self.request.tally.count("outside_training_range", chunk, self._model.far_outside(values), self._used)
         keys = self.request.keys(chunk) if options.draws else ()
-        asked = FillRequest(options.level, options.point == "median", options.raw, options.draws, self.seed, keys)
+        level = options.level if intervals else None
+        asked = FillRequest(level, options.point == "median", options.raw, options.draws, self.seed, keys)
         results = {}
         for position, filled in self._model.fill(values, wanted, asked).items():
             read = reading.column(index := self._used[position])

@@ -32,7 +32,9 @@ class Imputer:
 
     @classmethod
     def load(cls, content: bytes, device: torch.device | str = "cpu") -> Self:
-        return artefact.load(content, torch.device(device))
+        imputer = artefact.load(content)
+        imputer.model = imputer.model.using(torch.device(device))
+        return imputer
 
     @property
     def column_names(self) -> list[str]:
