@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from imputo.methods.auto.mixtures import LINEAR, Mixtures
+from imputo.methods.auto.mixtures import Mixtures
 from imputo.methods.base import Estimates, Estimator, Predictor
 from imputo.methods.by_cell import ByCell
 from imputo.numerics.arrays import Array, library, to_host
@@ -41,7 +41,7 @@ def as_estimator(fitted: Predictor | Estimator, data: Matrix, run: Run) -> Estim
     sample = to_host(data.sample(4000, run).values)
     return WithContext(
         ByCell(fitted, data.levels),
-        Mixtures.fit(sample, data.levels, [LINEAR], Schedule(6, 2000, 2), run.apart()),
+        Mixtures.fit(sample, data.levels, [], Schedule(6, 2000, 2), run.apart()),
     )
 
 

@@ -54,7 +54,6 @@ def recipes_for(gaps: np.ndarray, levels: list[int], work: float, sizes: list[li
         "mixture": Recipe(coarse, shrinkage=0.5),
         "mixture-fine": Recipe(fine, shrinkage=0.2),
         "mixture-untransformed": Recipe(untransformed, shrinkage=0.3, space=UNTRANSFORMED),
-        "linear": LINEAR,
     }
     return {name: recipe for name, recipe in recipes.items() if name != "mixture-fine" or fine != coarse}
 
@@ -69,7 +68,7 @@ class Completed:
 
 @stored("mixtures")
 class Mixtures:
-    """The last member is LINEAR."""
+    """The last member is LINEAR, and gives only signals: one outlier in a row can throw its estimate far off."""
 
     space: Space
     mixture: Mixture
@@ -86,6 +85,7 @@ class Mixtures:
         run: Run,
     ) -> Self:
         """`values` has its rows in random order. The result is on the device."""
+        recipes = [*recipes, LINEAR]
         kinds = sorted({(recipe.space, recipe.least_variance) for recipe in recipes})
         single = [kinds.index((recipe.space, recipe.least_variance)) for recipe in recipes]
         widths = slot_widths(levels) if len(recipes) > 1 else slot_widths(levels, most=4)
@@ -137,12 +137,12 @@ class Mixtures:
                 others = posterior.means[gaps.rows[span], space.slots(column)].mT
                 chances = xp.concatenate([(1 - others.sum(-1)).clip(min=1e-3)[..., None], others], -1)
                 chances = spread_over_rare(chances / chances.sum(-1)[..., None], space.frequencies[column])
-                categories[column] = chances
+                categories[column] = chances[:, :-1]
                 doubts.append(1 - xp.square(chances).sum(-1))
         surprise = posterior.surprise[gaps.rows]
         # A mixture finds its own training rows unsurprising, and is no more right about their gaps for that.
         signals = xp.log(xp.concatenate([surprise[:, -1:], xp.concatenate(doubts) / surprise + 1e-8], 1))
-        estimates = Estimates(numbers.reshape(mean.shape).T, categories, signals)
+        estimates = Estimates(numbers.reshape(mean.shape)[:-1].T, categories, signals)
         return estimates, _completed(encoded, posterior.means)
 
     def without(self, values: Array, columns: list[int]) -> tuple[Completed, Array]:
