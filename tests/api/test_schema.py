@@ -15,7 +15,6 @@ CONFIGURATION = """
 known = {{ values = ["patients"] }}
 jobs = {{ values = ["{job}", "patients"] }}
 quick = {{ values = ["mean"] }}
-waits = {{ values = ["wait=0", "respond-async"] }}
 
 [parameters]
 "query.model" = {{ dictionary = "known", probability = 0.9 }}
@@ -24,7 +23,6 @@ waits = {{ values = ["wait=0", "respond-async"] }}
 "body.method" = {{ dictionary = "quick", probability = 0.9 }}
 "path.ref" = {{ dictionary = "known", probability = 0.5 }}
 "path.id" = {{ dictionary = "jobs", probability = 0.5 }}
-"header.Prefer" = {{ dictionary = "waits" }}
 
 [[operations]]
 include-path-regex = "report$"
@@ -50,6 +48,7 @@ def test_schemathesis_finds_no_fault(tmp_path):
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.base_url}/openapi.json"]
         command += ["--checks", CHECKS, "--seed", "0", "--generation-database", "none"]
         command += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+        command += ["--header", "Prefer: wait=0"]  # no worker runs the jobs
         run = subprocess.run([*command, "--request-timeout", "120"], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-20_000:] + run.stderr
         assert '"route": "/impute", "status": 200' in server.log()

@@ -114,6 +114,8 @@ def test_xlsx_cells_are_read_as_they_show():
         (lambda: "x," * 2000 + "x\n" + "1," * 2000 + "1\n", "2,000 columns"),
         (lambda: json.dumps([{str(row): 1} for row in range(2001)]), "2,000 columns"),
         (lambda: "a,b\n1," + "x" * 1_000_001 + "\n", "Line 2.*1,000,000 characters"),
+        (lambda: json.dumps([{"a": "x" * 1_000_001}]), "Row 1, column 'a'.*1,000,000 characters"),
+        (lambda: "a,b\n1,2,3\n" + "1,2\n" * 11_000_000, "10,000,000 lines"),
         (lambda: as_parquet(pa.table({"a": ["x" * 1_000_001]})), "1,000,000 characters"),
         (lambda: as_parquet(pa.table({"a": pa.nulls(10_000_001)})), "10,000,000 rows"),
         (

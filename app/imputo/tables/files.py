@@ -8,12 +8,19 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO
 
-from imputo.errors import InvalidInputError
+from imputo.errors import InvalidInputError, TooLargeError
 from imputo.tables.cells import concatenate
 from imputo.tables.csv_file import read_csv
 from imputo.tables.json_rows import read_json
 from imputo.tables.layouts import XlsxLayout
-from imputo.tables.limits import check_request_bytes, check_request_size, check_size, check_unpacked
+from imputo.tables.limits import (
+    MOST_ROWS,
+    MOST_SKIPPED_LINES,
+    check_request_bytes,
+    check_request_size,
+    check_size,
+    check_unpacked,
+)
 from imputo.tables.marks import MarkEvidence, add_evidence, only_mark
 from imputo.tables.parquet_file import MAGIC, read_parquet
 from imputo.tables.read_options import DETECT, ReadOptions
@@ -52,6 +59,15 @@ def _unpack(file: IO[bytes], into: IO[bytes], check: Callable[[int], None]) -> N
     into.seek(0)
 
 
+def _check_line_count(file: IO[bytes]) -> None:
+    """Counting takes a hundredth of the time that reading up to the limit would."""
+    file.seek(0)
+    lines = 0
+    while block := file.read(2**22):
+        if (lines := lines + block.count(b"\n")) > MOST_ROWS + MOST_SKIPPED_LINES:
+            raise TooLargeError(f"The file has over {MOST_ROWS:,} lines, which is the limit. Send it in parts.")
+
+
 def _read_by_format(file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep) -> Heading:
     start = file.read(1000)
     file.seek(0)
@@ -68,6 +84,7 @@ def _read_by_format(file: IO[bytes], options: ReadOptions, known: Collection[str
     with open_text(file, options.encoding) as text:
         if form in ("json", "jsonl") or (not form and _JSON_START.match(text.rewind().read(1000))):
             return read_json(text, form, keep)
+        _check_line_count(file)
         return read_csv(text, options, known, keep)
 
 

@@ -157,7 +157,7 @@ def _check(cell: Cell, depth: int = 0) -> None:
         raise ValueError("is not a finite number. Send null for a gap.")
     if isinstance(cell, str):
         if len(cell) > LONGEST_CELL:
-            raise ValueError(TOO_LONG)
+            raise TooLargeError(TOO_LONG)
         try:
             cell.isascii() or cell.encode()
         except UnicodeEncodeError:
@@ -176,6 +176,8 @@ def _checked(name: str, cells: list[Cell], first_row: int) -> list[Cell]:
         for row, cell in enumerate(cells):  # noqa: B007
             if type(cell) is not str or len(cell) > LONGEST_CELL or not cell.isascii():
                 _check(cell)
+    except TooLargeError:
+        raise TooLargeError(str(bad_cell(name, first_row + row, cells[row], TOO_LONG))) from None
     except ValueError as problem:
         raise bad_cell(name, first_row + row, "..." if "nested" in str(problem) else cells[row], problem) from None
     return cells

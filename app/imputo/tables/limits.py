@@ -3,6 +3,7 @@
 from imputo.errors import TooLargeError
 
 MOST_ROWS = 10_000_000
+MOST_SKIPPED_LINES = 100_000
 MOST_COLUMNS = 2000
 MOST_CELLS = 500_000_000
 MOST_REQUEST_CELLS = 20_000_000  # of an answer that is built in memory, each draw counted

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from imputo.tables.cells import Mark
+from imputo.tables.limits import MOST_SKIPPED_LINES
 
 Format = Literal["csv", "parquet", "xlsx", "json", "jsonl"]
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "semicolon": ";", "comma": ","}
@@ -25,7 +26,9 @@ class ReadOptions(BaseModel):
     )
     sheet: str | None = Field(None, max_length=100, description="xlsx: the name of the sheet.")
     header: bool | None = Field(None, description="CSV, xlsx: whether the first row holds the column names.")
-    skip_lines: int | None = Field(None, ge=0, le=100_000, description="CSV, xlsx: lines of titles above the table.")
+    skip_lines: int | None = Field(
+        None, ge=0, le=MOST_SKIPPED_LINES, description="CSV, xlsx: lines of titles above the table."
+    )
     skip_after_header: int | None = Field(
         None, ge=0, le=100, description="CSV, xlsx: rows of units or labels below the header. 0 says there are none."
     )
