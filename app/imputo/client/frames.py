@@ -66,7 +66,7 @@ def _like(values: list[Any], column: pd.Series, kind: pa.DataType) -> pd.Series:
         known = {str(category): category for category in dtype.categories}
         return pd.Series([known.get(str(value), value) for value in values], dtype=object)
     if isinstance(dtype, pd.PeriodDtype):
-        return pd.Series([pd.Period(ordinal=value, freq=dtype.freq) for value in values])
+        return pd.Series(pd.arrays.PeriodArray(given.cast(pa.int64()).to_numpy(), dtype=dtype))
     if pa.types.is_timestamp(kind):
         return pd.to_datetime(pd.Series(values), format="ISO8601", utc=True).dt.tz_convert(kind.tz).astype(dtype)
     if pa.types.is_duration(kind):
