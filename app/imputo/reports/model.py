@@ -1,6 +1,7 @@
 """The report on a model: how well it fills each column, and whether its certainty holds."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -172,7 +173,7 @@ def _draw_calibration(certainty: Floats, right: np.ndarray, curve: Axes, review:
 def _draw_curves(curves: dict[str, list[float]], *panels: Axes) -> None:
     for axes, (name, points) in zip(panels, curves.items(), strict=True):
         axes.plot(range(1, len(points) + 1), points, ".-", color=BLUE, markersize=3)
-        axes.set(title=name, xlabel="Stage of training")
+        axes.set(title=textwrap.fill(name, 100 // len(curves)), xlabel="Stage of training")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
