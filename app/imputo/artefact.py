@@ -58,7 +58,7 @@ def dump(root: object) -> bytes:
     return safetensors.numpy.save({**arrays, "sha256": np.frombuffer(_checksum(arrays), np.uint8)})
 
 
-def load(content: bytes, device: object = None) -> Any:
+def load(content: bytes) -> Any:
     damaged = SetupError("The model's file is damaged. Restore the store from a backup, or train the model again.")
     try:
         arrays = safetensors.numpy.load(content)

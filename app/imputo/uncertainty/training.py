@@ -15,8 +15,6 @@ from imputo.uncertainty.domain import Limits
 from imputo.uncertainty.evidence import Accuracy, Evidence
 from imputo.uncertainty.holdout import HEAVY_MASKS, LIGHT_MASKS, HeldOut, duplicate_groups, joined, plan_folds, try_fold
 
-__all__ = ["Accuracy", "train"]
-
 ROWS_FOR_EVIDENCE = 1000
 
 
