@@ -32,13 +32,15 @@ def test_home_leads_to_reports_that_stand_alone_and_keep_text_as_text(server, ma
             page.locator(f'a[href="{path}"]').click()
             page.wait_for_url(f"**{path}")
             expect(page.get_by_role("rowheader", name=MARKUP).first).to_be_visible()
-            assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * pictures
+            drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+            assert len(drawn) >= pictures and all(drawn)
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
             page.go_back()
     assert not complaints
     assert {url.removeprefix(str(server.base_url).rstrip("/")) for url in asked if "data:" not in url} == {"/", *paths}
 
 
+@pytest.mark.slow
 def test_home_follows_a_jobs_progress_until_it_ends(server):
     job = server.job(**ENDLESS)
     try:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from imputo.errors import TooLargeError
-from imputo.methods.ua_adv import MOST_PARAMETERS, parameter_count
+from imputo.methods.ua_adv import MOST_PARAMETERS, UaAdvOptions, fit, parameter_count
 from imputo.numerics.matrix import Matrix, Run
 from imputo.numerics.stacks import DenseStack
 from tests.samples import fill, garden, garden_model, train, warning_codes, with_gaps
@@ -18,11 +18,9 @@ def shapes(network):
 
 
 def test_ua_adv_has_the_papers_layers_and_takes_columns_in_order_of_missingness():
-    rows = [{name: row[name] for name in ("height", "width", "weight", "fruits")} for row in garden(60)]
-    for name, gaps in (("height", 20), ("weight", 5), ("fruits", 10)):
-        for row in rows[:gaps]:
-            row[name] = None
-    mlp, linear = (train(rows, name, options={"cycles": 1}).model.predictor for name in ("ua-adv-mlp", "ua-adv-linear"))
+    run = Run(torch.Generator().manual_seed(0))
+    values = run.normal(60, 4).double().masked_fill(torch.arange(60)[:, None] < torch.tensor([20, 0, 5, 10]), torch.nan)
+    mlp, linear = (fit(Matrix(values, [0] * 4), UaAdvOptions(cycles=1), run, linear=kind) for kind in (False, True))
     # Each first layer has one input more than the paper's: the column's own slot, which is always zero.
     assert shapes(mlp.imputers) == [(4, 6, 4), (4, 3, 6), (4, 1, 3)]
     assert shapes(linear.imputers) == [(4, 1, 4)]
