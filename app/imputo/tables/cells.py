@@ -81,10 +81,10 @@ def cell_at(cells: Cells, row: int) -> Cell:
 
 
 def as_texts(cells: Cells) -> pa.Array | None:
-    """The cells as an Arrow array, if they are all text or null and enough to be worth it."""
+    """The cells as an Arrow array, if they are all text or null."""
     if not isinstance(cells, list):
         return cells if cells.type == TEXT else None
-    return pa.array(cells, TEXT) if len(cells) > FEW_CELLS and set(map(type, cells)) <= {str, NoneType} else None
+    return pa.array(cells, TEXT) if set(map(type, cells)) <= {str, NoneType} else None
 
 
 def text_bytes(texts: pa.Array) -> bytes:
