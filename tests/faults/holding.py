@@ -63,7 +63,9 @@ def run_template():
             if hold("allocation"):
                 torch.empty(2**60, dtype=torch.uint8)
 
-        return fit(*arguments, report=report_and_hold, **options)
+        imputer = fit(*arguments, report=report_and_hold, **options)
+        report_and_hold(0.99)  # a quick method reports nothing by itself
+        return imputer
 
     def train_and_hold(task):
         done = train(task)
