@@ -19,7 +19,7 @@ from imputo.tables.table import Table
 
 SECONDS_IN_MONTH = 2_629_746  # on average; a column with this unit counts calendar months
 _TICKS_IN_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_PLAIN_ISO = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?$"
+_PLAIN_ISO = r"^[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?Z?)?$"
 
 
 def match_cell(cell: Cell) -> re.Match[str] | None:
@@ -100,7 +100,7 @@ class DateColumn(Column):
             return self._read_distinct(cells)
         plain, values = as_mask(pc.match_substring_regex(texts, _PLAIN_ISO)), np.empty(len(texts))
         try:
-            values[plain] = self.in_units(_seconds(texts.filter(plain).cast(pa.timestamp("s"))))
+            values[plain] = self.in_units(_seconds(pc.utf8_rtrim(texts.filter(plain), "Z").cast(pa.timestamp("us"))))
         except pa.ArrowInvalid:  # such as the 30th of February
             plain[:] = False
         values[~plain] = self._read_distinct(texts.filter(~plain))
