@@ -20,7 +20,7 @@ def as_excel(frame):
 FILES = {
     "csv": (FRAME.to_csv(index=False).encode(), pd.read_csv),
     "parquet": (FRAME.to_parquet(), pd.read_parquet),
-    "xlsx": (as_excel(FRAME), pd.read_excel),
+    "xlsx": (as_excel(FRAME), lambda file: pd.read_excel(file, engine="openpyxl")),
     "jsonl": (FRAME.to_json(orient="records", lines=True).encode(), lambda file: pd.read_json(file, lines=True)),
 }
 
