@@ -81,3 +81,12 @@ def test_few_whole_values_get_an_honest_certainty():
     assert np.mean([row["children"] for row in result.certainty()]) == pytest.approx(right, abs=0.05)
     shown = model.model.evidence.columns[1]
     assert shown.certainty.mean() == pytest.approx(shown.right.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced"])
+def test_intervals_hold_where_one_column_is_a_multiple_of_another(effort):
+    rows = [row | {"double": 2 * row["height"]} for row in garden(1000)]
+    model = train(rows[:200], "auto", options={"effort": effort})
+    low, high = np.array([row["height"] for row in fill(model, [r | {"height": None} for r in rows]).intervals()]).T
+    truth = np.array([row["height"] for row in rows])
+    assert np.mean((low <= truth) & (truth <= high)) > 0.87 and np.median(high - low) < 0.02 * truth.std()

@@ -69,9 +69,12 @@ class Calibration:
         model, held, width = self.model, joined([self.held_out[column] for column in numeric]), len(self.held_out)
         columns = np.repeat(numeric, [len(self.held_out[column].truth) for column in numeric])
         cells = _number_cells(model.domains, columns, held, np.concatenate([self.blended[j] for j in numeric]))
-        # Each truth counts as a short stretch, so that ties cannot pull a component to zero width.
-        blur = 0.02 * cells.domain.typical_error * (1 - cells.domain.step)
-        ends = cells.as_errors(held.truth - blur, held.truth + blur)
+        domain = cells.domain
+        # Noise keeps the distribution from getting narrower than the resolution, as ties or an exact relation would.
+        is_exact = (domain.step > 0) | ((held.truth == domain.dominant) & (domain.has_dominant > 0))
+        truth = held.truth + self.random.normal(0, domain.resolution * ~is_exact)
+        blur = domain.resolution / 4 * (1 - domain.step)
+        ends = cells.as_errors(truth - blur, truth + blur)
         model.numbers, ranks = fit_numbers(cells, ends, width, held.group, held.repeats, most_steps, run)
         model.copula = _copula(ranks, held.trial, columns, width)
 

@@ -10,6 +10,9 @@ from imputo.stored import stored
 
 DOMINANT_SHARE = 0.1
 QUANTILES = 33
+# As a share of a column's spread. Smaller errors, as where one column is a multiple of another, are the quirks of one
+# fit, and the folds' fits cannot vouch for those of the final one.
+RESOLUTION = 0.002
 
 
 @stored("limits")
@@ -35,6 +38,7 @@ class Domain(NamedTuple):
     least: Array
     median: Array
     spread: Array
+    resolution: Array
     typical_error: Array
 
     def obey(self, values: Array) -> Array:
@@ -64,7 +68,9 @@ def _describe(values: np.ndarray, errors: np.ndarray, limits: Limits) -> tuple[D
     step = limits.whole or (len(values) >= 20 and bool((values == values.round()).all()))
     distinct, counts = np.unique(ordered, return_counts=True)
     ties = counts.max() >= max(5, DOMINANT_SHARE * len(values)), distinct[counts.argmax()]
-    sizes = quantiles[0], quantiles[QUANTILES // 2], spread, max(typical, 1e-6 * spread, step / 10)
+    finest = RESOLUTION * min(spread, quantiles[-3] - quantiles[2])
+    typical = max(typical, finest, 1e-6 * spread, step / 10)
+    sizes = quantiles[0], quantiles[QUANTILES // 2], spread, max(finest, typical / 100), typical
     steps = np.array([quantiles[:-1], 1 / np.diff(quantiles).clip(min=1e-9 * spread)])
     return Domain(limits.low, limits.high, limits.whole, limits.tolerance, step, *ties, *sizes), steps
 
