@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 
 import miceforest
 import numpy as np
@@ -21,10 +20,10 @@ MIWAE_STEPS = 1000
 MIWAE_BATCH = 64
 
 
-def _train_then_test(case: Case, fill_training: Callable, fill_new: Callable) -> Outcome:
+def _train_then_test(case: Case, imputer: IterativeImputer) -> Outcome:
     filled = case.holed
-    filled[~case.is_test] = fill_training(filled[~case.is_test])
-    filled[case.is_test] = fill_new(filled[case.is_test])
+    filled[~case.is_test] = imputer.fit_transform(filled[~case.is_test])
+    filled[case.is_test] = imputer.transform(filled[case.is_test])
     return Outcome(filled)
 
 
@@ -35,31 +34,25 @@ def _whole_table(case: Case, plugin) -> Outcome:
 
 def ice(case: Case) -> Outcome:
     imputer = IterativeImputer(random_state=case.seed, skip_complete=True)
-    return _train_then_test(case, imputer.fit_transform, imputer.transform)
+    return _train_then_test(case, imputer)
 
 
 def miss_forest(case: Case) -> Outcome:
     """scikit-learn's form of it, with the original's 100 trees and square root of the columns at each split."""
     forest = RandomForestRegressor(max_features="sqrt", random_state=case.seed)
     imputer = IterativeImputer(forest, max_iter=4, skip_complete=True, random_state=case.seed)
-    return _train_then_test(case, imputer.fit_transform, imputer.transform)
+    return _train_then_test(case, imputer)
 
 
 def mice_forest(case: Case) -> Outcome:
-    """With no mean matching, which adds noise on purpose and would lose on the error of a single fill."""
-    kernel = None
+    """With no mean matching, which adds noise on purpose and would lose on the error of a single fill.
 
-    def fill_training(rows: np.ndarray) -> pd.DataFrame:
-        nonlocal kernel
-        kernel = miceforest.ImputationKernel(
-            pd.DataFrame(rows).rename(columns=str), mean_match_candidates=0, random_state=case.seed
-        )
-        kernel.mice(4, num_threads=1)
-        return kernel.complete_data()
-
-    return _train_then_test(
-        case, fill_training, lambda rows: kernel.impute_new_data(pd.DataFrame(rows).rename(columns=str)).complete_data()
-    )
+    It gets the whole table, since its impute_new_data filled the test rows worse than the mean does.
+    """
+    table = pd.DataFrame(case.holed).rename(columns=str)
+    kernel = miceforest.ImputationKernel(table, mean_match_candidates=0, random_state=case.seed)
+    kernel.mice(4, num_threads=1)
+    return Outcome(kernel.complete_data().to_numpy(float))
 
 
 def hyper_impute(case: Case) -> Outcome:

@@ -85,7 +85,7 @@ class Sheet:
         found = {method: [self.results(method, cases) for cases in self.columns.values()] for method in methods}
         rows = {
             method: [cell(method, index, results) for index, results in enumerate(columns)]
-            + ["/".join(dict.fromkeys(str(len(results)) for results in columns)) if any(columns) else ""]
+            + ["/".join(dict.fromkeys(str(len(results)) for results in columns if results))]
             for method, columns in found.items()
         }
         print_table(title, [*self.columns, "Masks"], rows)
@@ -141,9 +141,7 @@ def draw_cycles(sheet: Sheet, path: Path) -> None:
 def ua_adv_tables(cases: list[Case], folder: Path) -> Sheet:
     sheet = Sheet(folder, {TITLES[table]: [case for case in cases if case.table == table] for table in UA_ADV_TABLES})
     for name, score in (("MAE", mae), ("RMSE", rmse)):
-        sheet.scores(
-            name, [*UA_ADV, *PAPER_PEERS, "OT linear", "OT MLP", "auto", *FORESTS], score, published.UA_ADV[name]
-        )
+        sheet.scores(name, ["auto", *UA_ADV, *PAPER_PEERS, "OT linear", "OT MLP"], score, published.UA_ADV[name])
         sheet.ratios(f"{name} relative to ICE", [*UA_ADV, "auto"], score, to="ICE")
         sheet.ratios(f"{name} relative to auto", FORESTS, score, to="auto")
     sheet.seconds([*UA_ADV, *PAPER_PEERS[1:], "auto", *FORESTS])
