@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from imputo.reports.pages import share
 from imputo.uncertainty.evidence import Accuracy, ColumnEvidence
 
