@@ -1,6 +1,7 @@
 """Training and filling on the CPU and on CUDA: PYTHONPATH=app python -m benchmarks.gpu
 
-Needs only torch, NumPy and SciPy, and uses LightGBM where it is installed. Without a GPU it times the CPU alone.
+Needs only torch, NumPy and SciPy (and pydantic at the effort best), and uses LightGBM where it is installed.
+Without a GPU it times the CPU alone.
 """
 
 import os
@@ -14,8 +15,8 @@ import numpy as np
 import torch
 
 from benchmarks.simulated import simulated
-from imputo.methods.auto.efforts import AutoOptions
-from imputo.methods.auto.fitting import AUTO
+from imputo.methods.auto.efforts import EFFORTS
+from imputo.methods.auto.fitting import prepare
 from imputo.numerics.matrix import Matrix, Run
 from imputo.uncertainty.calibrated import Calibrated, FillRequest
 from imputo.uncertainty.domain import Limits
@@ -28,7 +29,9 @@ def timed_training(values: np.ndarray, levels: list[int], effort: str, device: s
     began = time.perf_counter()
     data, run = Matrix(torch.from_numpy(values).to(device), levels), Run(torch.Generator(device).manual_seed(0))
     limits = [None if count else Limits(tolerance=0.3) for count in levels]
-    return train(data, limits, AUTO, AutoOptions(effort=effort), run)[0], time.perf_counter() - began
+    return train(data, limits, prepare(data, EFFORTS[effort]), EFFORTS[effort].budget, run)[
+        0
+    ], time.perf_counter() - began
 
 
 def timed_filling(model: Calibrated, values: np.ndarray, device: str) -> tuple[np.ndarray, float]:

@@ -10,8 +10,10 @@ import torch
 from benchmarks.papers.cases import Case, Outcome, mae_and_rmse
 from benchmarks.papers.runner import main
 from imputo.imputer import fit
-from imputo.methods import find_method, ua_adv
-from imputo.methods.base import Method, Options, Predictor
+from imputo.methods import ua_adv
+from imputo.methods.base import Method, Predictor
+from imputo.methods.catalogue import find_method
+from imputo.methods.options import Options
 from imputo.numerics.matrix import Matrix, Run
 from imputo.tables.column_options import ColumnOptions
 from imputo.tables.json_rows import table_from_rows

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,3 +81,11 @@ def test_the_kernels_gradient_agrees_with_autograd():
     )
     (-torch.distributions.MultivariateNormal(torch.zeros(20).double(), covariance).log_prob(targets.T).sum()).backward()
     assert by_hand == pytest.approx(hyperparameters.logs.grad.numpy(), rel=1e-4)
+
+
+def test_the_gpu_benchmark_runs_with_only_torch_numpy_and_scipy():
+    absent = ["pydantic", "pyarrow", "safetensors", "lightgbm", "pandas"]
+    script = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
+    script += "runpy.run_module('benchmarks.gpu', run_name='__main__')"
+    command = [sys.executable, "-c", script, "--rows", "300", "--columns", "10", "--effort", "fast"]
+    assert "filling" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)

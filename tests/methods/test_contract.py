@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from imputo.imputer import Imputer
-from imputo.methods import METHODS
+from imputo.methods.catalogue import METHODS
 from imputo.numerics import threads
 from tests.methods.devices import as_on_a_gpu
 from tests.samples import fill, garden, garden_model, nearly, train, warning_codes, with_gaps

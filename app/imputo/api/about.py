@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import func, select
 
 from imputo.api.common import NO_QUERY, Output, Page, Paging, Served
-from imputo.methods import DEFAULT_METHOD, METHODS
+from imputo.methods.catalogue import DEFAULT_METHOD, METHODS
 from imputo.registry.records import Process
 
 router = APIRouter(tags=["service"])

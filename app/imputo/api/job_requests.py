@@ -14,7 +14,7 @@ from imputo.errors import InvalidInputError, quoted
 from imputo.evaluation import EvaluateOptions
 from imputo.imputer.bulk import BulkOptions
 from imputo.imputer.options import LARGEST_SEED
-from imputo.methods import DEFAULT_METHOD, find_method
+from imputo.methods.catalogue import DEFAULT_METHOD, find_method
 from imputo.registry.datasets import find_dataset
 from imputo.registry.models import ID_PATTERN, find_model
 from imputo.registry.records import Dataset, Job, Model

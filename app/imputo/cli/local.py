@@ -68,7 +68,7 @@ def fill(
 
     from imputo.imputer import fit
     from imputo.imputer.bulk import BulkOptions, fill_into
-    from imputo.methods import DEFAULT_METHOD
+    from imputo.methods.catalogue import DEFAULT_METHOD
     from imputo.numerics.devices import device_for_work
     from imputo.tables.column_options import ColumnOptions
 

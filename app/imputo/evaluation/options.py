@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from imputo.methods import DEFAULT_METHOD, METHODS
+from imputo.methods.catalogue import DEFAULT_METHOD, METHODS
 
 BASELINE = "mean"
 Mechanism = Literal["mcar", "mar", "mnar", "columns"]

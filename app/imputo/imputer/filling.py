@@ -10,7 +10,7 @@ from imputo.imputer.fields import Field
 from imputo.imputer.options import FillOptions
 from imputo.imputer.request import ReadColumn, Reading, Request
 from imputo.imputer.result import ColumnResult
-from imputo.methods import METHODS
+from imputo.methods.catalogue import METHODS
 from imputo.tables.category_column import CategoryColumn
 from imputo.tables.table import Table
 from imputo.uncertainty.calibrated import Calibrated, FillRequest

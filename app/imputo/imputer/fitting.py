@@ -10,7 +10,7 @@ from imputo.imputer.fields import FEWEST_VALUES, Field, plan_field
 from imputo.imputer.likeness import Likeness
 from imputo.imputer.model import Imputer
 from imputo.imputer.sampling import TrainingRows
-from imputo.methods import DEFAULT_METHOD, find_method
+from imputo.methods.catalogue import DEFAULT_METHOD, find_method
 from imputo.numerics.matrix import Matrix, Run
 from imputo.tables.category_column import CategoryColumn
 from imputo.tables.column_options import UNDECLARED, ColumnOptions, check_declared_names
@@ -91,9 +91,8 @@ def fit(
     levels = [len(field.column.labels) if isinstance(field.column, CategoryColumn) else 0 for field in used]
     data = Matrix(torch.from_numpy(rows.values(notices)).to(device), levels)
     run = Run(torch.Generator(device).manual_seed(seed), report)
-    model, accuracies = train(
-        data, [field.limits for field in used], chosen, chosen.options.model_validate(options or {}), run
-    )
+    settings, limits = chosen.options.model_validate(options or {}), [field.limits for field in used]
+    model, accuracies = train(data, limits, chosen.prepare(data, settings), chosen.budget(settings), run)
     for field, accuracy, weights in zip(used, accuracies, model.blend.few_gaps, strict=True):
         field.accuracy = accuracy
         field.weights = {

@@ -11,7 +11,7 @@ from imputo.imputer.filling import Filling
 from imputo.imputer.options import FillOptions
 from imputo.imputer.request import ReadColumn, Request
 from imputo.imputer.result import Result
-from imputo.methods import METHODS
+from imputo.methods.catalogue import METHODS
 from imputo.stored import stored
 from imputo.tables.limits import check_request_size
 from imputo.tables.table import Table

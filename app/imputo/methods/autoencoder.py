@@ -12,7 +12,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from imputo.methods.base import Estimate, Method, Options, with_options
+from imputo.methods.base import Estimate, Method, with_options
+from imputo.methods.options import Options
 from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.networks import Dense, descend, dropout, hide_at_random, log_softmax_by_column
 from imputo.stored import stored

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from imputo.numerics.arrays import Array
 from imputo.numerics.gaps import Gaps
 from imputo.numerics.matrix import Matrix, Run
 
-
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+if TYPE_CHECKING:
+    from imputo.methods.options import Options
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ class Budget:
     folds: int = 5
     spare_share: float = 0.02  # if no more of the rows than this were held out, the method is not fitted again
     calibration_steps: int = 600
-    sampler_rows: int = 30_000
+    sampler_rows: int = 0  # with none, draws come from the calibrated distributions alone
     sampler_work: float = 2e6  # rows times regressions times rounds
 
 
@@ -81,7 +79,7 @@ class Budget:
 class Method:
     name: str
     summary: str
-    options: type[Options]
+    options: type["Options"]
     # From the whole table and the options, the function that fits each fold and then the final model.
     prepare: Callable[[Matrix, Any], Fit]
     budget: Callable[[Any], Budget] = lambda _: Budget()

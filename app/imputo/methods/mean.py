@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from imputo.methods.base import Estimate, Method, Options, with_options
+from imputo.methods.base import Estimate, Method, with_options
+from imputo.methods.options import Options
 from imputo.numerics.arrays import to_host
 from imputo.numerics.matrix import Matrix, Run, centre_and_spread, frequencies
 from imputo.stored import stored

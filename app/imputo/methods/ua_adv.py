@@ -16,7 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from imputo.errors import TooLargeError
-from imputo.methods.base import Estimate, Fit, Method, Options
+from imputo.methods.base import Estimate, Fit, Method
+from imputo.methods.options import Options
 from imputo.numerics.matrix import Encoder, Matrix, Run
 from imputo.numerics.networks import Dense, descend, hide_at_random
 from imputo.numerics.stacks import DenseStack

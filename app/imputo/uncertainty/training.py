@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from imputo.methods.base import Budget, Estimator, Fit, Method, Options
+from imputo.methods.base import Budget, Estimator, Fit
 from imputo.numerics.arrays import converted, to_host
 from imputo.numerics.matrix import Matrix, Run
 from imputo.uncertainty.calibrated import Calibrated, FillRequest
@@ -64,12 +64,12 @@ def _fill_own_gaps(model: Calibrated, values: np.ndarray, draw: bool, run: Run) 
 
 
 def train(
-    data: Matrix, limits: list[Limits | None], method: Method, options: Options, run: Run
+    data: Matrix, limits: list[Limits | None], fit: Fit, budget: Budget, run: Run
 ) -> tuple[Calibrated, list[Accuracy]]:
     """`limits` has None for each category column."""
-    budget, values, draws = method.budget(options), to_host(data.values), method.draws_pool_validly
+    values, draws = to_host(data.values), budget.sampler_rows > 0
     fits_end = 0.8 if draws else 0.95
-    estimator, held_out = _fit_and_hold_out(data, values, method.prepare(data, options), budget, run.part(0, fits_end))
+    estimator, held_out = _fit_and_hold_out(data, values, fit, budget, run.part(0, fits_end))
     observed = [cells[~np.isnan(cells)] for cells in values.T]
     calibration = Calibration(
         converted(estimator, to_host), observed, data.levels, limits, held_out, budget.calibration_steps, run

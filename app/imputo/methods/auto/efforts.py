@@ -1,17 +1,10 @@
 """What each `effort` of `auto` spends."""
 
 from dataclasses import dataclass
-from typing import Literal
-
-from pydantic import Field
 
 from imputo.methods.auto.kernel_tuning import KernelBudget
-from imputo.methods.base import Budget, Options
+from imputo.methods.base import Budget
 from imputo.numerics.mixture_fitting import Schedule
-
-
-class AutoOptions(Options):
-    effort: Literal["fast", "balanced", "best"] = Field("balanced", description="Trades training time for accuracy.")
 
 
 @dataclass(frozen=True)
@@ -25,6 +18,7 @@ class Effort:
     kernel: KernelBudget
     tree_pace: float | None
     network_steps: int = 0
+    papers: bool = False
 
 
 _SIZES = [[4, 2, 6, 3], [12, 20, 8], [3, 6, 10]]
@@ -40,7 +34,7 @@ EFFORTS = {
         tree_pace=None,
     ),
     "balanced": Effort(
-        Budget(3000, 9000, spare_share=0.05),
+        Budget(3000, 9000, spare_share=0.05, sampler_rows=30_000),
         rows=20_000,
         mixture_work=3e8,
         mixture_sizes=_SIZES,
@@ -50,7 +44,7 @@ EFFORTS = {
         tree_pace=0.1,
     ),
     "best": Effort(
-        Budget(9000),
+        Budget(9000, sampler_rows=30_000),
         rows=60_000,
         mixture_work=7e8,
         mixture_sizes=[sizes * 3 for sizes in _SIZES],
@@ -59,5 +53,6 @@ EFFORTS = {
         kernel=KernelBudget(6000, 500, 30),
         tree_pace=0.05,
         network_steps=2500,
+        papers=True,
     ),
 }

@@ -1,17 +1,17 @@
 """Chooses and fits the members of `auto`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from imputo.methods import autoencoder, ua_adv
-from imputo.methods.auto.efforts import EFFORTS, AutoOptions, Effort
+from imputo.methods.auto.efforts import Effort
 from imputo.methods.auto.ensemble import Ensemble
 from imputo.methods.auto.kernel import KernelColumn
 from imputo.methods.auto.mixtures import Mixtures, Recipe, recipes_for
 from imputo.methods.auto.network import MaskedNetwork
 from imputo.methods.auto.trees import FEWEST_ROWS, TreeColumn, trees_available
-from imputo.methods.base import Fit, Method, Predictor
+from imputo.methods.base import Fit, Predictor
 from imputo.methods.by_cell import ByCell
 from imputo.numerics.arrays import beside, converted, to_device, to_host
 from imputo.numerics.matrix import Matrix, Run, holding_first_cells
@@ -19,8 +19,9 @@ from imputo.numerics.power import standard_scale
 from imputo.numerics.threads import in_parallel, one_torch_thread
 
 NETWORK_FROM_ROWS = 2000
-PAPERS_UP_TO_PARAMETERS = 10_000_000
 NARROW_TABLE = 40  # columns; past that each column gets fewer rows, and trees read only the most telling inputs
+
+_FitPapers = Callable[[Matrix, Run], dict[str, Predictor]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class _Plan:
     recipes: dict[str, Recipe]
     tree_pace: float | None
     network: bool
-    papers: bool
+    papers: _FitPapers | None
 
 
 def _tree_inputs_for(model: Ensemble, column: int, kernel: KernelColumn) -> dict[int, bool]:
@@ -70,16 +71,9 @@ def _fit_columns(model: Ensemble, sample: np.ndarray, columns: list[int], plan: 
             model.trees[column] = converted(trees, lambda array: beside(array, values))
 
 
-def _fit_papers(data: Matrix, run: Run) -> list[Predictor]:
-    return [
-        ua_adv.fit(data, ua_adv.UaAdvOptions(cycles=5, discriminator_steps=10), run.part(0, 0.7), linear=False),
-        autoencoder.fit(data, autoencoder.McdVariationalOptions(most_steps=1000, passes=10), run.part(0.7, 1)),
-    ]
-
-
 def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
     effort, columns = plan.effort, len(data.levels)
-    ends = np.cumsum([0, 2, 5, 5 * plan.network, 8 * plan.papers])
+    ends = np.cumsum([0, 2, 5, 5 * plan.network, 8 * bool(plan.papers)])
     mixing, regressing, networking, papering = (run.part(*ends[at : at + 2] / ends[-1]) for at in range(4))
     sample = to_host(data.sample(effort.rows, run).values)
     recipes = list(plan.recipes.values())
@@ -99,13 +93,13 @@ def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
             in_parallel(lambda piece: _fit_columns(model, sample, piece[0], plan, piece[1]), pieces)
         ):
             regressing.report((done + 1) / passes)
+    whole_row: dict[str, Predictor] = {}
     if plan.network:
         steps = round(effort.network_steps * min(3.0, len(data.values) / 6000))
-        model.whole_row.append(ByCell(MaskedNetwork.fit(data, 128, steps, networking), data.levels))
-        model.member_names.append("network")
-    if plan.papers:
-        model.whole_row += [ByCell(paper, data.levels) for paper in _fit_papers(data, papering)]
-        model.member_names += [ua_adv.UA_ADV_MLP.name, autoencoder.MCD_VAE.name]
+        whole_row["network"] = MaskedNetwork.fit(data, 128, steps, networking)
+    whole_row |= plan.papers(data, papering) if plan.papers else {}
+    model.member_names += whole_row
+    model.whole_row = [ByCell(predictor, data.levels) for predictor in whole_row.values()]
     return model
 
 
@@ -116,24 +110,20 @@ def _for_width(effort: Effort, columns: int) -> Effort:
     return replace(effort, rows=round(effort.rows * share), kernel=kernel)
 
 
-def prepare(data: Matrix, options: AutoOptions) -> Fit:
-    effort, rows = _for_width(EFFORTS[options.effort], len(data.levels)), len(data.values)
+def _papers_for(data: Matrix) -> _FitPapers | None:
+    from imputo.methods.auto import papers  # their options need pydantic, and nothing else here does
+
+    return papers.fit_papers if papers.are_affordable(data) else None
+
+
+def prepare(data: Matrix, effort: Effort) -> Fit:
+    effort, rows = _for_width(effort, len(data.levels)), len(data.values)
     gaps = to_host(data.take(np.linspace(0, rows - 1, min(rows, effort.rows)).astype(int)).values.isnan())
     plan = _Plan(
         effort,
         recipes_for(gaps, data.levels, effort.mixture_work, effort.mixture_sizes),
         tree_pace=effort.tree_pace if effort.tree_pace and trees_available() else None,
         network=effort.network_steps > 0 and rows >= NETWORK_FROM_ROWS,
-        papers=options.effort == "best" and ua_adv.parameter_count(data) <= PAPERS_UP_TO_PARAMETERS,
+        papers=_papers_for(data) if effort.papers else None,
     )
     return lambda part, run: _fit(plan, part, run)
-
-
-AUTO = Method(
-    "auto",
-    "Mixtures, kernel regressions, boosted trees and a network, blended for each column. Its draws pool validly.",
-    AutoOptions,
-    prepare,
-    budget=lambda options: EFFORTS[options.effort].budget,
-    draws_pool_validly=True,
-)
