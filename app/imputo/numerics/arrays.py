@@ -16,13 +16,14 @@ from torch import Tensor
 Array = Any  # np.ndarray | Tensor
 T = TypeVar("T")
 
+_NUMPY = (np.ndarray, np.generic)
 NUMPY_DEVICES = {"cpu"}
 ELEMENTS_IN_CACHE = 2**19
 ELEMENTS_ON_A_GPU = 2**25
 
 
 def library(array: Array) -> Any:
-    return torch if isinstance(array, Tensor) else np
+    return np if isinstance(array, _NUMPY) else torch
 
 
 def elements_at_once(like: Array) -> int:
@@ -44,7 +45,9 @@ def to_tensor(array: Array) -> Tensor:
 
 def beside(array: Array, like: Array) -> Array:
     """In the library and on the device of `like`."""
-    return to_host(array) if isinstance(like, np.ndarray) else torch.as_tensor(array, device=like.device)
+    if isinstance(like, np.ndarray):
+        return array if isinstance(array, np.ndarray) else to_host(array)
+    return torch.as_tensor(array, device=like.device)
 
 
 def as_type(array: Array, dtype: Any) -> Array:
@@ -60,7 +63,7 @@ def as_float64(array: Array) -> Array:
 
 
 def zeros(like: Array, *shape: int) -> Array:
-    return library(like).zeros(shape, dtype=like.dtype, device=like.device)
+    return np.zeros(shape, like.dtype) if isinstance(like, np.ndarray) else like.new_zeros(shape)
 
 
 def positions(count: int, like: Array) -> Array:

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,8 +77,8 @@ class Database:
         event.listen(engine, "begin", _begin)
         self._readers = sessionmaker(engine, expire_on_commit=False)
         self._writers = sessionmaker(engine.execution_options(writes=True), expire_on_commit=False)
-        self._turn = threading.Lock()
-        self._compiled: dict[Select[Any], Any] = {}
+        self._turn, self._looking_turn = threading.Lock(), threading.Lock()
+        self._compiled: dict[Select[Any], tuple[str, dict[str, Any]]] = {}
         self._migrations = Config()
         self._migrations.set_main_option("script_location", "imputo.registry:migrations")
 
@@ -119,10 +120,22 @@ class Database:
     def look_up(self, query: Select[Any], **parameters: Any) -> list[tuple[Any, ...]]:
         """For a constant query on a hot path: a tenth of the time of a session."""
         if not (compiled := self._compiled.get(query)):
-            compiled = self._compiled[query] = query.compile(self.engine)
-        with _explained(), closing(self.engine.raw_connection()) as connection, closing(connection.cursor()) as cursor:
-            cursor.execute(compiled.string, compiled.params | parameters)
-            return list(cursor.fetchall())
+            made = query.compile(self.engine)
+            compiled = self._compiled[query] = made.string, dict(made.params or {})
+        statement, defaults = compiled
+        with _explained():
+            if self._looking:
+                with self._looking_turn:
+                    return self._looking.execute(statement, defaults | parameters).fetchall()
+            with closing(self.engine.raw_connection()) as connection, closing(connection.cursor()) as cursor:
+                cursor.execute(statement, defaults | parameters)
+                return list(cursor.fetchall())
+
+    @cached_property
+    def _looking(self) -> sqlite3.Connection | None:
+        """A look-up in SQLite takes less than borrowing a connection from the pool, so it has its own."""
+        path = self.engine.url.database or ""
+        return sqlite3.connect(path, WAIT_SECONDS, check_same_thread=False) if self.is_local else None
 
     def refuse_if_newer(self) -> None:
         """Writes nothing."""
@@ -145,3 +158,6 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+        with self._looking_turn:
+            if connection := vars(self).pop("_looking", None):
+                connection.close()

@@ -79,11 +79,12 @@ class Calibrated:
 
     def far_outside(self, values: np.ndarray) -> np.ndarray:
         """Which cells lie far outside the training range."""
-        return self.range.excess(values) > FAR_OUTSIDE
+        excess = self.range.excess(values)
+        return np.zeros(values.shape, bool) if excess is None else excess > FAR_OUTSIDE
 
     def fill(self, values: np.ndarray, wanted: np.ndarray, request: FillRequest) -> dict[int, FilledColumn]:
         """`wanted` marks the NaN cells to fill, and only columns that have one are in the answer."""
-        rows = np.flatnonzero(wanted.any(1))
+        rows = wanted.sum(1).nonzero()[0]
         on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and not isinstance(to_device(rows[:0], self.device), np.ndarray)
         model, cells = (self._on_device, CELLS_AT_ONCE_ON_A_GPU) if on_gpu else (self, CELLS_AT_ONCE)
         step = max(1, cells // (len(self.levels) * (1 + request.draws // DRAWS_THAT_COST_A_FILL)))

@@ -55,7 +55,9 @@ class TrainingRange:
     def of(cls, observed: list[np.ndarray]) -> Self:
         return cls(*np.array([(cells.min(), cells.max(), standard_scale(cells)[1]) for cells in observed]).T.copy())
 
-    def excess(self, values: Array) -> Array:
-        """How far each cell lies outside the range, in standard deviations; zero for a gap."""
+    def excess(self, values: Array) -> Array | None:
+        """How far each cell lies outside the range, in standard deviations; zero for a gap. None if no cell does."""
+        if not ((values < self.low) | (values > self.high)).any():
+            return None
         outside = abs(values - values.clip(self.low, self.high)) / self.spread
         return library(values).where(outside > 0, outside.clip(max=1e6), 0.0)

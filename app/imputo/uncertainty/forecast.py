@@ -29,7 +29,8 @@ class Forecast:
     def __init__(self, model: "Calibrated", values: Array, gaps: Gaps) -> None:
         self.model, self.values, self.gaps = model, values, gaps
         self.estimates = found = model.predictor.estimate(values, gaps)
-        self.excess = library(values).amax(model.range.excess(values), 1)
+        outside = model.range.excess(values)
+        self.excess = zeros(values, len(values)) if outside is None else library(values).amax(outside, 1)
         excess = self.excess[gaps.rows]
         self.probabilities: dict[int, Array] = {}
         for column, members in found.categories.items():
@@ -43,7 +44,7 @@ class Forecast:
             blended = (model.blend.weights(columns, share) * found.numbers).sum(1)
             cells = NumberCells.of(model.domains, columns, blended, found.numbers, found.signals[gaps.numbers], share)
             errors = model.numbers.errors(cells)
-            if excess.any():
+            if outside is not None:
                 # A column that follows the outlying one exactly would move by as many standard deviations.
                 errors = errors.widened(0.7 * excess * cells.domain.spread / cells.domain.typical_error, excess)
             self.numbers = NumberForecast(model.numbers, cells, errors)
