@@ -160,3 +160,16 @@ def test_odd_tables_give_finite_answers(method, rows):
 def test_only_unchecked_draws_carry_a_warning(method):
     warned = ("draws_not_validated", None) in warning_codes(fill(garden_model(method), every_pattern(), draws=1))
     assert warned == (method != "auto")
+
+
+@pytest.mark.parametrize("point", ["mean", "median"])
+def test_a_single_row_takes_shortcuts_to_the_same_answer(method, point):
+    model, rows = garden_model(method), [*every_pattern(), *with_gaps(garden(30, seed=8), 0.3)]
+    together = everything(fill(model, rows, point=point, level=0.97))
+    for position, row in enumerate(rows):
+        alone = everything(fill(model, [row], point=point, level=0.97))
+        for [one], many in zip(alone[:4], together[:4], strict=True):
+            expected = many[position].items()
+            assert one == {
+                name: cell if type(cell) is str else pytest.approx(cell, abs=1e-4) for name, cell in expected
+            }

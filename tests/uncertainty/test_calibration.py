@@ -90,3 +90,15 @@ def test_intervals_hold_where_one_column_is_a_multiple_of_another(effort):
     low, high = np.array([row["height"] for row in fill(model, [r | {"height": None} for r in rows]).intervals()]).T
     truth = np.array([row["height"] for row in rows])
     assert np.mean((low <= truth) & (truth <= high)) > 0.87 and np.median(high - low) < 0.02 * truth.std()
+
+
+@pytest.mark.parametrize("level", [0.1, 0.9, 0.999])
+def test_a_single_row_gets_a_batchs_answer_beside_a_spike_and_bounds(level):
+    random = np.random.default_rng(0)
+    rows = [{"x": x, "spent": random.lognormal(x) * (x > random.normal())} for x in random.normal(size=400).tolist()]
+    model, asked = train(rows, "auto", {"spent": {"max": 6}}), [{"x": row["x"]} for row in rows[:40]]
+    together = fill(model, asked, level=level)
+    for row, certainty, intervals in zip(asked, together.certainty(), together.intervals(), strict=True):
+        alone = fill(model, [row], level=level)
+        assert alone.certainty() == [pytest.approx(certainty, abs=1e-7)]
+        assert alone.intervals()[0]["spent"] == pytest.approx(intervals["spent"], abs=1e-6)

@@ -19,6 +19,7 @@ from imputo.uncertainty.chained import ChainedSampler
 from imputo.uncertainty.context import FAR_OUTSIDE, TrainingRange
 from imputo.uncertainty.domain import Domains
 from imputo.uncertainty.evidence import Evidence
+from imputo.uncertainty.few_numbers import FewNumbers
 from imputo.uncertainty.forecast import Forecast
 from imputo.uncertainty.noise import RowNoise
 from imputo.uncertainty.numbers import NumberCalibration
@@ -76,6 +77,11 @@ class Calibrated:
     @cached_property
     def _on_device(self) -> "Calibrated":
         return converted(replace(self, evidence=None), lambda array: torch.as_tensor(array, device=self.device))
+
+    @cached_property
+    def few_numbers(self) -> FewNumbers:
+        assert self.numbers
+        return FewNumbers(self.blend, self.domains, self.numbers)
 
     def far_outside(self, values: np.ndarray) -> np.ndarray:
         """Which cells lie far outside the training range."""

@@ -1,6 +1,7 @@
 """The calibrated distribution of every gap in some rows, and the fills and draws that follow from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ from imputo.numerics.arrays import Array, as_float64, beside, library, normal_le
 from imputo.numerics.gaps import Gaps
 from imputo.uncertainty.context import FAR_OUTSIDE
 from imputo.uncertainty.features import NumberCells, category_features
+from imputo.uncertainty.few_numbers import MOST_CELLS
 from imputo.uncertainty.noise import RowNoise, choose
 from imputo.uncertainty.numbers import NumberForecast
 
@@ -30,38 +32,49 @@ class Forecast:
         self.model, self.values, self.gaps = model, values, gaps
         self.estimates = found = model.predictor.estimate(values, gaps)
         outside = model.range.excess(values)
+        self.is_inside = outside is None
         self.excess = zeros(values, len(values)) if outside is None else library(values).amax(outside, 1)
-        excess = self.excess[gaps.rows]
         self.probabilities: dict[int, Array] = {}
         for column, members in found.categories.items():
             span = gaps.spans[column]
             blended = model.blend.of_column(column, members, gaps.share[span])
-            features = category_features(members, found.signals[span], gaps.share[span])
-            self.probabilities[column] = model.categories[str(column)].apply(blended, features, excess[span])
-        self.numbers = None
-        if model.numbers and gaps.number_count:
-            columns, share, excess = gaps.columns[gaps.numbers], gaps.share[gaps.numbers], excess[gaps.numbers]
-            blended = (model.blend.weights(columns, share) * found.numbers).sum(1)
-            cells = NumberCells.of(model.domains, columns, blended, found.numbers, found.signals[gaps.numbers], share)
-            errors = model.numbers.errors(cells)
-            if outside is not None:
-                # A column that follows the outlying one exactly would move by as many standard deviations.
-                errors = errors.widened(0.7 * excess * cells.domain.spread / cells.domain.typical_error, excess)
-            self.numbers = NumberForecast(model.numbers, cells, errors)
+            features, excess = (
+                category_features(members, found.signals[span], gaps.share[span]),
+                self.excess[gaps.rows[span]],
+            )
+            self.probabilities[column] = model.categories[str(column)].apply(blended, features, excess)
+
+    @cached_property
+    def numbers(self) -> NumberForecast | None:
+        model, gaps, found = self.model, self.gaps, self.estimates
+        if not model.numbers or not gaps.number_count:
+            return None
+        columns, share = gaps.columns[gaps.numbers], gaps.share[gaps.numbers]
+        blended = (model.blend.weights(columns, share) * found.numbers).sum(1)
+        cells = NumberCells.of(model.domains, columns, blended, found.numbers, found.signals[gaps.numbers], share)
+        errors = model.numbers.errors(cells)
+        if not self.is_inside:
+            # A column that follows the outlying one exactly would move by as many standard deviations.
+            excess = self.excess[gaps.rows[gaps.numbers]]
+            errors = errors.widened(0.7 * excess * cells.domain.spread / cells.domain.typical_error, excess)
+        return NumberForecast(model.numbers, cells, errors)
 
     def fills(self, level: float | None, median: bool) -> Fills:
         xp, gaps = library(self.values), self.gaps
-        fill, certainty = zeros(self.values, 2, len(gaps.rows))
-        quantiles = zeros(self.values, 0, gaps.number_count)
+        levels = ([(1 - level) / 2, (1 + level) / 2] if level else []) + [0.5] * median
+        found = zeros(self.values, 2 + len(levels), len(gaps.rows))
         for column, probabilities in self.probabilities.items():
             span = gaps.spans[column]
-            fill[span], certainty[span] = as_float64(probabilities.argmax(1)), xp.amax(probabilities, 1)
-        if numbers := self.numbers:
-            if levels := ([(1 - level) / 2, (1 + level) / 2] if level else []) + [0.5] * median:
-                quantiles = numbers.quantiles(beside(np.array(levels)[:, None].repeat(gaps.number_count, 1), fill))
-            fill[gaps.numbers] = points = numbers.cells.domain.obey(quantiles[-1] if median else numbers.cells.centre)
-            certainty[gaps.numbers] = numbers.chance_right(points)
-        return Fills(fill, certainty, quantiles[: 2 if level else 0].T)
+            found[0, span], found[1, span] = as_float64(probabilities.argmax(1)), xp.amax(probabilities, 1)
+        own = found[:, gaps.numbers]
+        if xp is np and 0 < gaps.number_count <= MOST_CELLS and self.is_inside:
+            own[:] = self.model.few_numbers.fills(gaps, self.estimates, levels, median)
+        elif numbers := self.numbers:
+            if levels:
+                own[2:] = numbers.quantiles(beside(np.array(levels)[:, None].repeat(gaps.number_count, 1), own))
+            own[0] = numbers.cells.domain.obey(own[-1] if median else numbers.cells.centre)
+            own[1] = numbers.chance_right(own[0])
+        return Fills(found[0], found[1], own[2 : 4 if level else 2].T)
 
     def draws(self, count: int, noise: RowNoise) -> Array:
         """[draws, rows, columns]: completed tables."""

@@ -17,7 +17,7 @@ HIDDEN_UNITS = 32
 # The outputs: logits of the components and of the point mass, locations, and logs of the widths and of the scale.
 LOGITS, LOCATIONS, LOG_WIDTHS = slice(0, 4), slice(4, 7), slice(7, 10)
 OUTPUTS = 11
-LOG_WIDTH_RANGE, LOG_SCALE_RANGE = (-3, 1), (-8, 6)
+LOGIT_RANGE, LOG_WIDTH_RANGE, LOG_SCALE_RANGE = (-30, 30), (-3, 1), (-8, 6)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class ErrorNetwork:
 
 def errors_from(outputs: Array, has_dominant: Array, dominant: Array) -> Errors:
     xp = library(outputs)
-    weights = xp.exp(outputs[LOGITS].clip(-30, 30))
+    weights = xp.exp(outputs[LOGITS].clip(*LOGIT_RANGE))
     weights[-1] *= has_dominant
     scale, widths = xp.exp(outputs[-1].clip(*LOG_SCALE_RANGE)), xp.exp(outputs[LOG_WIDTHS].clip(*LOG_WIDTH_RANGE))
     return Errors(scale, weights / weights.sum(0), outputs[LOCATIONS], widths, dominant)
@@ -64,12 +64,14 @@ class NumberCalibration:
     stated: Array
     actual: Array
 
-    def standardised(self, cells: NumberCells) -> Array:
-        return ((cells.features - self.centres[cells.columns]) / self.spread).clip(-5, 5)
+    def standardised(self, features: Array, columns: Array) -> Array:
+        return ((features - self.centres[columns]) / self.spread).clip(-5, 5)
+
+    def outputs(self, features: Array, columns: Array) -> Array:
+        return self.network.run(self.standardised(features, columns), self.network.by_column[:, columns]).outputs
 
     def errors(self, cells: NumberCells) -> Errors:
-        outputs = self.network.run(self.standardised(cells), self.network.by_column[:, cells.columns]).outputs
-        return errors_from(outputs, cells.domain.has_dominant, cells.dominant)
+        return errors_from(self.outputs(cells.features, cells.columns), cells.domain.has_dominant, cells.dominant)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,11 @@ def _train(
     run: Run,
 ) -> None:
     """Leaves in `flat` the parameters with which each copy did best on its own part."""
-    features, network, random = model.standardised(cells).astype(flat.dtype), model.network, run.random()
+    features, network, random = (
+        model.standardised(cells.features, cells.columns).astype(flat.dtype),
+        model.network,
+        run.random(),
+    )
 
     def batch(at: np.ndarray) -> _Batch:
         return _Batch(features[at], cells.columns[at], cells.domain.has_dominant[at], cells.dominant[at], ends[:, at])
