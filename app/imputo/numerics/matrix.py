@@ -74,9 +74,6 @@ class Run:
     def integers(self, below: int, *shape: int) -> Tensor:
         return torch.randint(below, shape, generator=self.generator, device=self.device)
 
-    def subset(self, count: int, at_most: int) -> Tensor:
-        return torch.randperm(count, generator=self.generator, device=self.device)[:at_most]
-
     def seed(self) -> int:
         return int(self.integers(2**31 - 1))
 

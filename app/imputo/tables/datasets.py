@@ -171,13 +171,3 @@ def store_file(source: Path, target: Path, options: ReadOptions | None = None) -
     with source.open("rb") as file:
         write_dataset(file, target, options or DETECT)
     return summarise(target)
-
-
-def store_table(table: Table, target: Path) -> Summary:
-    def read(keep: Keep) -> Heading:
-        for chunk in table.chunks():
-            keep(Chunk(dict(chunk.columns), chunk.row_count))
-        return table.heading
-
-    _write(target, read)
-    return summarise(target)
