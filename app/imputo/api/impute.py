@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
+from starlette.routing import Route
 
 from imputo.api import examples
 from imputo.api.answers import ImputeOut, choose_format, file_answer, json_answer
@@ -89,3 +90,12 @@ async def impute(request: Request) -> Response:
     check_request_bytes(int(request.headers.get("content-length", 0)))
     async with receive_upload(request, service.store.scratch) as upload:
         return await _answer(service, upload, request.headers.get("accept", "").strip())
+
+
+async def _impute_plainly(request: Request) -> Response:
+    request.scope["route"] = plain_route  # for the log and the metrics
+    return await impute(request)
+
+
+# /impute is in a hurry and reads its own request, so this route answers it, and FastAPI's only describes it.
+plain_route = Route("/impute", _impute_plainly, methods=["POST"], include_in_schema=False)

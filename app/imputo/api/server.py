@@ -78,8 +78,7 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},
     )
     app.state.service = service
-    # /impute is in a hurry and reads its own request, so a plain route answers it. FastAPI's only describes it.
-    app.add_route("/impute", impute.impute, ["POST"], include_in_schema=False)
+    app.router.routes.append(impute.plain_route)
     for resource in (impute, datasets, jobs, pool, models, pages, about, metrics):
         app.include_router(resource.router)
     app.add_middleware(Guard, keys, int(settings.max_body_mb * 2**20), settings.max_requests)
