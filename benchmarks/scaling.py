@@ -31,16 +31,17 @@ def measure(folder: Path, size: str, effort: str) -> None:
         server.model()  # waits for the worker to start
         child, began = job_process(server.process), time.perf_counter()
         before = peak = child.memory_info().rss
+        cpu = idle_cpu = sum(child.cpu_times()[:2])
         job = server.job(dataset=dataset, method="auto", options={"effort": effort})
         while job["status"] in ("queued", "running"):
             with suppress(psutil.NoSuchProcess):  # it ends with a long job
-                peak = max(peak, child.memory_info().rss)
+                peak, cpu = max(peak, child.memory_info().rss), sum(child.cpu_times()[:2])
             time.sleep(0.05)
             job = server.look(job)
         assert job["status"] == "succeeded", job
         seconds, stored = time.perf_counter() - began, server.get(f"/models/{job['model']}").json()["size_bytes"]
         memory = f"peak {peak / 2**20:.0f} MiB (idle {before / 2**20:.0f}), model {stored / 2**20:.1f} MiB"
-        print(f"{size}, {effort}: {seconds:.1f} s, {memory}", flush=True)
+        print(f"{size}, {effort}: {seconds:.1f} s, {cpu - idle_cpu:.1f} s of CPU, {memory}", flush=True)
 
 
 if __name__ == "__main__":
