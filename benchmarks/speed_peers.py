@@ -24,7 +24,7 @@ def mice_forest(table: pd.DataFrame) -> dict[str, float]:
     def fill(rows: pd.DataFrame) -> pd.DataFrame:
         return kernels[0].impute_new_data(rows).complete_data()
 
-    return three_timings(table, *(partial(partial, work) for work in (train, fill, fill)), rows=10)
+    return three_timings(table, *(partial(partial, work) for work in (train, fill, fill)), rows=3)
 
 
 def scikit_learn(table: pd.DataFrame) -> dict[str, float]:
