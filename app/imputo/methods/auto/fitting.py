@@ -52,6 +52,7 @@ def _fit_columns(model: Ensemble, sample: np.ndarray, columns: list[int], plan: 
     sample, seen = sample[needed], seen[needed]
     values = to_device(sample, run.device)
     completed, variances = model.mixtures.without(values, columns)
+    tree_inputs = to_host(model.tree_inputs(values, completed))
     for column, rows in zip(columns, (known.nonzero()[0] for known in seen.T), strict=True):
         if len(rows) < 5:
             continue
@@ -63,11 +64,8 @@ def _fit_columns(model: Ensemble, sample: np.ndarray, columns: list[int], plan: 
         kernel = KernelColumn.fit(completed.transformed[first], allowed, outputs, variance, budget, run.random())
         model.kernels[column] = kernel
         if model.trees and plan.tree_pace and len(rows) >= FEWEST_ROWS:
-            features, chosen = (
-                to_host(model.tree_inputs(values, completed))[rows],
-                _tree_inputs_for(model, column, kernel),
-            )
-            trees = TreeColumn.fit(features, chosen, target, levels, plan.tree_pace, run)
+            chosen = _tree_inputs_for(model, column, kernel)
+            trees = TreeColumn.fit(tree_inputs[rows], chosen, target, levels, plan.tree_pace, run)
             model.trees[column] = converted(trees, lambda array: beside(array, values))
 
 
