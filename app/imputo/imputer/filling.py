@@ -2,18 +2,21 @@
 
 import secrets
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from imputo.errors import Notice
-from imputo.imputer.fields import Field
 from imputo.imputer.options import FillOptions
 from imputo.imputer.request import ReadColumn, Reading, Request
 from imputo.imputer.result import ColumnResult
 from imputo.methods.catalogue import METHODS
 from imputo.tables.category_column import CategoryColumn
 from imputo.tables.table import Table
-from imputo.uncertainty.calibrated import Calibrated, FillRequest
+from imputo.uncertainty.calibrated import FilledColumn, FillRequest
+
+if TYPE_CHECKING:
+    from imputo.imputer.model import Imputer
 
 
 def _constant_result(read: ReadColumn, draws: int) -> ColumnResult:
@@ -32,8 +35,9 @@ def _median_level(result: ColumnResult, column: CategoryColumn) -> ColumnResult:
 
 
 class Filling:
-    def __init__(self, method: str, fields: list[Field], model: Calibrated, table: Table, options: FillOptions) -> None:
-        self._method, self._model, self._options = METHODS[method], model, options
+    def __init__(self, imputer: "Imputer", table: Table, options: FillOptions) -> None:
+        self._method, self._model, self._options = METHODS[imputer.method], imputer.model, options
+        self._by_row, fields = None if options.draws or options.raw else imputer.by_row, imputer.fields
         self._used = [index for index, field in enumerate(fields) if field.used]
         self._constant = [index for index, field in enumerate(fields) if field.constant is not None]
         self.request = Request(fields, table, options)
@@ -48,13 +52,18 @@ class Filling:
         level = options.level if intervals else None
         asked = FillRequest(level, options.point == "median", options.raw, options.draws, self.seed, keys)
         results = {}
-        for position, filled in self._model.fill(values, wanted, asked).items():
+        for position, filled in self._fill_values(values, wanted, asked).items():
             read = reading.column(index := self._used[position])
             results[index] = ColumnResult(read, filled.fill, filled.certainty, filled.spread, filled.draws, filled.raw)
         for index in self._constant:
             if (read := reading.column(index)).gaps.any():
                 results[index] = _constant_result(read, options.draws)
         return reading, [self._adjusted(chunk, index, results[index]) for index in sorted(results)]
+
+    def _fill_values(self, values: np.ndarray, wanted: np.ndarray, asked: FillRequest) -> dict[int, FilledColumn]:
+        if self._by_row and self._by_row.is_quicker(len(values), np.count_nonzero(np.isnan(values))):
+            return self._by_row.fill(values, wanted, asked)
+        return self._model.fill(values, wanted, asked)
 
     def _adjusted(self, chunk: Table, index: int, result: ColumnResult) -> ColumnResult:
         options, column, limits = self._options, result.read.column, result.read.field.limits

@@ -1,10 +1,11 @@
 """A fitted model."""
 
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 
-from imputo import artefact
+from imputo import artefact, rowwise
 from imputo.errors import Notice
 from imputo.imputer.fields import Field
 from imputo.imputer.filling import Filling
@@ -16,6 +17,9 @@ from imputo.stored import stored
 from imputo.tables.limits import check_request_size
 from imputo.tables.table import Table
 from imputo.uncertainty.calibrated import Calibrated
+
+if TYPE_CHECKING:
+    from imputo.rowwise.model import RowModel
 
 MOST_DROPOUT_PASSES = 200
 
@@ -40,6 +44,14 @@ class Imputer:
     def column_names(self) -> list[str]:
         return [field.column.name for field in self.fields]
 
+    @cached_property
+    def by_row(self) -> "RowModel | None":
+        if not rowwise.IS_COMPILED:
+            return None
+        from imputo.rowwise.model import RowModel
+
+        return RowModel(self.model)
+
     def describe(self) -> list[dict[str, Any]]:
         return [field.describe() for field in self.fields]
 
@@ -49,7 +61,7 @@ class Imputer:
         return [reading.column(index) for index in range(len(self.fields))]
 
     def filling(self, table: Table, options: FillOptions) -> Filling:
-        return Filling(self.method, self.fields, self.model, table, options)
+        return Filling(self, table, options)
 
     def check_size(self, table: Table, options: FillOptions) -> None:
         """That the answer can be built in memory."""

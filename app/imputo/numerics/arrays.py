@@ -35,8 +35,12 @@ def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.detach().cpu().numpy()
 
 
+def uses_torch(device: torch.device) -> bool:
+    return device.type not in NUMPY_DEVICES
+
+
 def to_device(array: Array, device: torch.device) -> Array:
-    return to_host(array) if device.type in NUMPY_DEVICES else torch.as_tensor(array, device=device)
+    return torch.as_tensor(array, device=device) if uses_torch(device) else to_host(array)
 
 
 def to_tensor(array: Array) -> Tensor:

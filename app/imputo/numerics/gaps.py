@@ -1,14 +1,10 @@
 """The cells to fill in some rows, as one list, so that a step handles all numeric columns at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from imputo.numerics.arrays import Array, beside, to_host
-
-WIDEST_REMEMBERED = 100
 
 
 @dataclass(frozen=True)
@@ -26,12 +22,6 @@ class Gaps:
         """All NaN cells, or the `wanted` ones among them."""
         unknown = to_host(values != values)
         wanted = unknown if wanted is None else wanted
-        if len(values) == 1 and unknown.size <= WIDEST_REMEMBERED and isinstance(values, np.ndarray):
-            return _of_one_row(unknown.tobytes(), wanted.tobytes(), tuple(levels))
-        return cls._listed(unknown, wanted, levels, values)
-
-    @classmethod
-    def _listed(cls, unknown: np.ndarray, wanted: np.ndarray, levels: Sequence[int], values: Array) -> "Gaps":
         order = np.array(levels, dtype=bool).argsort(kind="stable")
         place, rows = wanted.T[order].nonzero()
         spans, start, number_count = {}, 0, 0
@@ -46,9 +36,3 @@ class Gaps:
     @property
     def numbers(self) -> slice:
         return slice(self.number_count)
-
-
-@lru_cache(1024)
-def _of_one_row(unknown: bytes, wanted: bytes, levels: tuple[int, ...]) -> Gaps:
-    masks = np.frombuffer(unknown + wanted, bool).reshape(2, 1, -1)
-    return Gaps._listed(masks[0], masks[1], levels, masks)

@@ -24,15 +24,12 @@ from imputo.numerics.arrays import (
     zeros,
 )
 from imputo.numerics.conditioning import Conditional, GappedRows, condition, in_batches
-from imputo.numerics.pattern import Pattern
 from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
 
 DEGREES_OF_FREEDOM = 12.0
 # Keeps denormal numbers, which are very slow, out of the sums over components.
 LEAST_LOG_SHARE = -27.0
-# A remembered pattern of gaps takes up to this many numbers, and all of a model's together 24 MB.
-LARGEST_PATTERN, PATTERN_ELEMENTS = 60_000, 3_000_000
 
 
 @dataclass(frozen=True)
@@ -102,60 +99,32 @@ class Mixture:
         belongs = as_type(beside(np.eye(len(self.sizes))[:, fit], self.means), self.means.dtype)
         return beside(np.cumsum([0, *self.sizes[:-1]]), self.means), beside(fit, self.means), belongs
 
-    @cached_property
-    def _patterns(self) -> dict[bytes, Pattern]:
-        return {}
-
-    def _shares(self, log_determinant: Array, reach: Array, seen_count: Array) -> tuple[Array, Array, Array]:
-        """The last three of `_Weighed`."""
+    def _condition(self, rows: GappedRows) -> _Weighed:
         xp, (starts, fit, belongs) = library(self.means), self._runs
-        fitness = self.log_heights - 0.5 * (log_determinant + (seen_count + DEGREES_OF_FREEDOM) * xp.log(reach))
+        given = condition(rows, self.spaces, self.means, self.precisions, self._entries)
+        reach, freedom = given.distance + DEGREES_OF_FREEDOM, rows.seen_count[:, None] + DEGREES_OF_FREEDOM
+        fitness = self.log_heights - 0.5 * (given.log_determinant + freedom * xp.log(reach))
         greatest = greatest_by_run(fitness, starts, fit)
         shares = xp.exp((fitness - greatest @ belongs).clip(LEAST_LOG_SHARE, 0))
         totals = shares @ belongs.T
         shares /= totals @ belongs
-        return shares, greatest, totals
-
-    def _condition(self, rows: GappedRows) -> _Weighed:
-        given = condition(rows, self.spaces, self.means, self.precisions, self._entries)
-        reach = given.distance + DEGREES_OF_FREEDOM
-        return _Weighed(given, reach, *self._shares(given.log_determinant, reach, rows.seen_count[:, None]))
-
-    def _pattern_of(self, encoded: Array) -> Pattern | None:
-        """For a single row of a narrow table, while there is room to remember its pattern."""
-        size = len(encoded) * self.precisions.shape[0] * self.precisions.shape[1] ** 2
-        if encoded.shape[2] != 1 or encoded.dtype != np.float64 or size > LARGEST_PATTERN:
-            return None
-        cells = encoded[0, :-1, 0]
-        if (key := (is_seen := cells == cells).tobytes()) not in self._patterns:
-            if len(self._patterns) * size > PATTERN_ELEMENTS:
-                return None
-            self._patterns[key] = Pattern.of(is_seen, self.spaces, len(encoded), self.means, self.precisions)
-        return self._patterns[key]
+        return _Weighed(given, reach, shares, greatest, totals)
 
     def posterior(self, encoded: Array, members: Array, bounds: Array | None = None) -> Posterior:
         """`members` is [components, members]. `bounds`, [2, slots, 1], hold each component's means before they mix."""
         _, width, count = encoded.shape
         means, variances = zeros(encoded, 2, count, width, members.shape[1])
         surprise = zeros(encoded, count, members.shape[1])
-
-        def mix(rows: Array, slots: Array, centres: Array, spreads: Array, shares: Array, stretch: Array) -> None:
-            centres = centres if bounds is None else centres.clip(*bounds[:, slots])
-            weighted, stretched = shares * centres, shares * stretch
-            means[rows, slots] = mean = weighted @ members
-            variances[rows, slots] = (weighted * centres + stretched * spreads) @ members - mean * mean
-            surprise[rows] = stretched @ members
-
-        if pattern := self._pattern_of(encoded):
-            centres, distance = pattern.condition(encoded[..., 0])
-            reach, seen = distance[None] + DEGREES_OF_FREEDOM, len(pattern.seen)
-            shares, _, _ = self._shares(pattern.log_determinant, reach, seen)
-            mix(0, pattern.missing, centres, pattern.variances, shares, reach / (seen + DEGREES_OF_FREEDOM - 2))
-        for rows in () if pattern else in_batches(encoded, len(self.means)):
+        for rows in in_batches(encoded, len(self.means)):
             given, reach, shares, _, _ = self._condition(rows)
             slots, spreads = rows.slots[:-1], -library(encoded).einsum("ggrk->grk", given.swept[:-1, :-1])
-            stretch = reach / (rows.seen_count + (DEGREES_OF_FREEDOM - 2))[:, None]
-            mix(rows.rows, slots, self.means.T[slots] - given.shortfall, spreads, shares, stretch)
+            centres = self.means.T[slots] - given.shortfall
+            centres = centres if bounds is None else centres.clip(*bounds[:, slots])
+            weighted = shares * centres
+            stretched = shares * (reach / (rows.seen_count + (DEGREES_OF_FREEDOM - 2))[:, None])
+            means[rows.rows, slots] = mean = weighted @ members
+            variances[rows.rows, slots] = (weighted * centres + stretched * spreads) @ members - mean * mean
+            surprise[rows.rows] = stretched @ members
         return Posterior(means, variances.clip(min=1e-12), surprise)
 
     def _statistics(self, rows: GappedRows) -> list[Array]:

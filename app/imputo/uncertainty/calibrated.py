@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from imputo.methods.base import Estimator
-from imputo.numerics.arrays import Array, beside, converted, to_device, to_host
+from imputo.numerics.arrays import Array, beside, converted, to_host, uses_torch
 from imputo.numerics.gaps import Gaps
 from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
@@ -19,7 +19,6 @@ from imputo.uncertainty.chained import ChainedSampler
 from imputo.uncertainty.context import FAR_OUTSIDE, TrainingRange
 from imputo.uncertainty.domain import Domains
 from imputo.uncertainty.evidence import Evidence
-from imputo.uncertainty.few_numbers import FewNumbers
 from imputo.uncertainty.forecast import Forecast
 from imputo.uncertainty.noise import RowNoise
 from imputo.uncertainty.numbers import NumberCalibration
@@ -78,11 +77,6 @@ class Calibrated:
     def _on_device(self) -> "Calibrated":
         return converted(replace(self, evidence=None), lambda array: torch.as_tensor(array, device=self.device))
 
-    @cached_property
-    def few_numbers(self) -> FewNumbers:
-        assert self.numbers
-        return FewNumbers(self.blend, self.domains, self.numbers)
-
     def far_outside(self, values: np.ndarray) -> np.ndarray:
         """Which cells lie far outside the training range."""
         excess = self.range.excess(values)
@@ -91,7 +85,7 @@ class Calibrated:
     def fill(self, values: np.ndarray, wanted: np.ndarray, request: FillRequest) -> dict[int, FilledColumn]:
         """`wanted` marks the NaN cells to fill, and only columns that have one are in the answer."""
         rows = wanted.sum(1).nonzero()[0]
-        on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and not isinstance(to_device(rows[:0], self.device), np.ndarray)
+        on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and uses_torch(self.device)
         model, cells = (self._on_device, CELLS_AT_ONCE_ON_A_GPU) if on_gpu else (self, CELLS_AT_ONCE)
         step = max(1, cells // (len(self.levels) * (1 + request.draws // DRAWS_THAT_COST_A_FILL)))
         pieces = [rows[start : start + step] for start in range(0, len(rows), step)]

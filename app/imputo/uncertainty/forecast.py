@@ -10,7 +10,6 @@ from imputo.numerics.arrays import Array, as_float64, beside, library, normal_le
 from imputo.numerics.gaps import Gaps
 from imputo.uncertainty.context import FAR_OUTSIDE
 from imputo.uncertainty.features import NumberCells, category_features
-from imputo.uncertainty.few_numbers import MOST_CELLS
 from imputo.uncertainty.noise import RowNoise, choose
 from imputo.uncertainty.numbers import NumberForecast
 
@@ -67,9 +66,7 @@ class Forecast:
             span = gaps.spans[column]
             found[0, span], found[1, span] = as_float64(probabilities.argmax(1)), xp.amax(probabilities, 1)
         own = found[:, gaps.numbers]
-        if xp is np and 0 < gaps.number_count <= MOST_CELLS and self.is_inside:
-            own[:] = self.model.few_numbers.fills(gaps, self.estimates, levels, median)
-        elif numbers := self.numbers:
+        if numbers := self.numbers:
             if levels:
                 own[2:] = numbers.quantiles(beside(np.array(levels)[:, None].repeat(gaps.number_count, 1), own))
             own[0] = numbers.cells.domain.obey(own[-1] if median else numbers.cells.centre)
