@@ -1,3 +1,13 @@
+FROM python:3.11-slim AS wheel
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /source
+COPY pyproject.toml setup.py README.md ./
+COPY app ./app
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel .
+
 # The ordinary torch wheel brings CUDA along, so this one image runs on a GPU or a CPU.
 FROM python:3.11-slim
 
@@ -20,9 +30,9 @@ WORKDIR /source
 COPY constraints.txt ./
 # hadolint ignore=DL3013
 RUN pip install --constraint constraints.txt torch
-COPY pyproject.toml README.md ./
-COPY app ./app
-RUN pip install --constraint constraints.txt .
+COPY --from=wheel /wheel ./
+RUN pip install --constraint constraints.txt ./imputo-*.whl \
+    && python -c "from imputo.rowwise import IS_COMPILED; assert IS_COMPILED"
 
 USER 10001
 WORKDIR /home/imputo

@@ -110,3 +110,12 @@ def test_a_file_that_lost_its_line_ends_is_refused_with_the_remedy(server, model
 )
 def test_a_bad_request_is_refused_with_its_cause(server, model, body, status, cause):
     assert cause in refusal(server.post("/impute", json={"model": model} | body), status)
+
+
+def test_a_few_plain_rows_get_the_answer_that_a_query_would(server, model):
+    asked = {"rows": example_rows(3, seed=2), "seed": 1, "level": 0.5}
+    direct = server.post("/impute", json=asked | {"model": model})
+    assert direct.content == server.post("/impute", params={"model": model}, json=asked).content
+    assert direct.headers["imputo-model"] == model and any(direct.json()["intervals"])
+    assert "level" in refusal(server.post("/impute", json=asked | {"model": model, "level": 90}), 422)
+    assert "no model" in refusal(server.post("/impute", json=asked | {"model": "nobody"}), 404)

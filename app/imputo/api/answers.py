@@ -14,6 +14,7 @@ from imputo.api.common import Output, WarningOut
 from imputo.errors import Notice
 from imputo.imputer import FillOptions, Imputer
 from imputo.imputer.bulk import BulkOptions, fill_stream
+from imputo.imputer.plain_rows import PlainAnswer
 from imputo.imputer.result import Row
 from imputo.tables.read_options import Format
 from imputo.tables.table import Table
@@ -83,6 +84,10 @@ def _warnings_header(notices: list[Notice]) -> str:
         shown.pop()
 
 
+def _json_response(model_id: str, body: bytes) -> Response:
+    return Response(body, media_type=MEDIA_TYPES["json"], headers={"Imputo-Model": model_id})
+
+
 def json_answer(model_id: str, imputer: Imputer, table: Table, options: FillOptions) -> Response:
     result = imputer.impute(table, options)
     parts = {
@@ -97,8 +102,11 @@ def json_answer(model_id: str, imputer: Imputer, table: Table, options: FillOpti
         **({b"raw": _json_list(result.raw())} if options.raw else {}),
         b"warnings": json_bytes(result.notices),
     }
-    body = b"{%b}" % b",".join(b'"%b":%b' % part for part in parts.items())
-    return Response(body, media_type=MEDIA_TYPES["json"], headers={"Imputo-Model": model_id})
+    return _json_response(model_id, b"{%b}" % b",".join(b'"%b":%b' % part for part in parts.items()))
+
+
+def plain_answer(model_id: str, filled: PlainAnswer, seed: int) -> Response:
+    return _json_response(model_id, json_bytes({"model": model_id, "seed": seed, **vars(filled)}))
 
 
 def file_answer(model_id: str, imputer: Imputer, table: Table, options: BulkOptions, scratch: Path) -> Response:

@@ -9,13 +9,14 @@ from pydantic import Field
 from starlette.routing import Route
 
 from imputo.api import examples
-from imputo.api.answers import ImputeOut, choose_format, file_answer, json_answer
+from imputo.api.answers import ImputeOut, choose_format, file_answer, json_answer, plain_answer
 from imputo.api.common import Input, Reference, Service
 from imputo.api.uploads import RowsBody, Upload, describe_upload, receive_upload, with_fields
 from imputo.errors import InvalidInputError
 from imputo.imputer import FillOptions
 from imputo.imputer.bulk import BulkOptions
 from imputo.tables.files import read_file
+from imputo.tables.json_rows import read_small_body
 from imputo.tables.limits import check_request_bytes
 from imputo.tables.read_options import ReadOptions
 from imputo.tables.writing import MEDIA_TYPES
@@ -24,6 +25,7 @@ T = TypeVar("T")
 # Work this small takes less than handing it to a thread and back.
 TINY_BYTES, TINY_ROWS, TINY_CELLS = 4096, 4, 100
 BYTES_IN_CELL = 8
+DIRECT_BYTES, DIRECT_FIELDS = 8192, {"model", "level", "seed"}
 
 router = APIRouter(tags=["impute"])
 
@@ -92,9 +94,29 @@ async def impute(request: Request) -> Response:
         return await _answer(service, upload, request.headers.get("accept", "").strip())
 
 
+async def _answer_directly(request: Request) -> Response | None:
+    """For a few JSON rows with the plainest options, which a pipeline may send by the million."""
+    headers = dict(request.scope["headers"])
+    if (
+        request.scope["query_string"]
+        or not 0 < int(headers.get(b"content-length", 0)) < DIRECT_BYTES
+        or headers.get(b"accept", b"*/*") not in (b"*/*", b"application/json")
+        or not headers.get(b"content-type", b"").startswith(b"application/json")
+        or not (body := read_small_body(await request.body()))
+    ):
+        return None
+    rows, fields = body
+    if "model" not in fields or not DIRECT_FIELDS.issuperset(fields):
+        return None
+    options = Parameters.model_validate(fields)
+    model_id, imputer = await request.app.state.service.model(options.model)
+    filled = imputer.plain_rows and imputer.plain_rows.fill(rows, options.level)
+    return plain_answer(model_id, filled, options.chosen_seed()) if filled else None
+
+
 async def _impute_plainly(request: Request) -> Response:
     request.scope["route"] = plain_route  # for the log and the metrics
-    return await impute(request)
+    return await _answer_directly(request) or await impute(request)
 
 
 # /impute is in a hurry and reads its own request, so this route answers it, and FastAPI's only describes it.

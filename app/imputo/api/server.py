@@ -73,6 +73,8 @@ def create_app(settings: Settings) -> FastAPI:
         version=about.VERSION,
         lifespan=lifespan,
         redoc_url=None,
+        # FastAPI's own telemetry would record exceptions' messages, which can quote a cell.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         static_url=DOCS_FILES,
         responses=DOCUMENTED,
         swagger_ui_parameters={"tryItOutEnabled": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},

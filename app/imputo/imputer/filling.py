@@ -1,6 +1,5 @@
 """Fills the gaps of one request, whole or a chunk at a time."""
 
-import secrets
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,7 +40,7 @@ class Filling:
         self._used = [index for index, field in enumerate(fields) if field.used]
         self._constant = [index for index, field in enumerate(fields) if field.constant is not None]
         self.request = Request(fields, table, options)
-        self.seed = secrets.randbelow(2**32) if options.seed is None else options.seed
+        self.seed = options.chosen_seed()
 
     def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
@@ -61,7 +60,7 @@ class Filling:
         return reading, [self._adjusted(chunk, index, results[index]) for index in sorted(results)]
 
     def _fill_values(self, values: np.ndarray, wanted: np.ndarray, asked: FillRequest) -> dict[int, FilledColumn]:
-        if self._by_row and self._by_row.is_quicker(len(values), np.count_nonzero(np.isnan(values))):
+        if self._by_row and self._by_row.is_quicker(len(values), int(np.isnan(values).sum())):
             return self._by_row.fill(values, wanted, asked)
         return self._model.fill(values, wanted, asked)
 

@@ -10,6 +10,7 @@ from imputo.errors import Notice
 from imputo.imputer.fields import Field
 from imputo.imputer.filling import Filling
 from imputo.imputer.options import FillOptions
+from imputo.imputer.plain_rows import PlainRows
 from imputo.imputer.request import ReadColumn, Request
 from imputo.imputer.result import Result
 from imputo.methods.catalogue import METHODS
@@ -51,6 +52,10 @@ class Imputer:
         from imputo.rowwise.model import RowModel
 
         return RowModel(self.model)
+
+    @cached_property
+    def plain_rows(self) -> PlainRows | None:
+        return PlainRows(self.fields, self.by_row) if self.by_row else None
 
     def describe(self) -> list[dict[str, Any]]:
         return [field.describe() for field in self.fields]

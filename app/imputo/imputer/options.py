@@ -1,6 +1,7 @@
 """What a request can ask for."""
 
 import json
+import secrets
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -37,6 +38,9 @@ class FillOptions(BaseModel):
         if value.startswith("{") and value.count("{") + value.count("[") < 100:
             return json.loads(value)
         return {name: amount for name, _, amount in (pair.rpartition(":") for pair in value.split(",") if pair)}
+
+    def chosen_seed(self) -> int:
+        return secrets.randbits(32) if self.seed is None else self.seed
 
     def check_strict(self, notices: list[Notice]) -> None:
         if self.strict and notices:

@@ -18,6 +18,12 @@ Row = dict[str, Cell]
 CHANCE_DECIMALS = 8
 
 
+def probabilities_by_label(column: CategoryColumn, by_code: Floats) -> list[Cell]:
+    keys = [spelling_of(column.labels[code]) for code in column.ranked]
+    rows = by_code[:, column.ranked].round(CHANCE_DECIMALS).tolist()
+    return [dict(zip(keys, chances, strict=True)) for chances in rows]
+
+
 @dataclass(frozen=True)
 class ColumnResult:
     """One column's gaps. Every array has them along its first axis."""
@@ -61,11 +67,8 @@ class ColumnResult:
         return self.cells(self.spread) if self.read.field.limits else []
 
     def probabilities(self) -> list[Cell]:
-        if not isinstance(column := self.read.column, CategoryColumn):
-            return []
-        keys = [spelling_of(column.labels[code]) for code in column.ranked]
-        rows = self.spread[:, column.ranked].round(CHANCE_DECIMALS).tolist()
-        return [dict(zip(keys, chances, strict=True)) for chances in rows]
+        column = self.read.column
+        return probabilities_by_label(column, self.spread) if isinstance(column, CategoryColumn) else []
 
 
 @dataclass(frozen=True)

@@ -6,4 +6,4 @@ code that it names does, and the tests hold both to one answer.
 
 from importlib.util import find_spec
 
-IS_COMPILED = all(find_spec(f"{__name__}.{name}") for name in ("categories", "kernel", "mixtures", "numbers"))
+IS_COMPILED = all(find_spec(f"{__name__}.{name}") for name in ("categories", "kernel", "mixtures", "numbers", "trees"))

@@ -1,4 +1,4 @@
-"""`Ensemble.estimate` and `WithContext.estimate`. Trees and networks run as they do on a batch."""
+"""`Ensemble.estimate` and `WithContext.estimate`. Networks run as they do on a batch."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from imputo.methods.by_cell import ByCell
 from imputo.numerics.gaps import Gaps
 from imputo.rowwise.kernel import RowKernel
 from imputo.rowwise.mixtures import RowMixtures
+from imputo.rowwise.trees import RowTrees
 from imputo.uncertainty.context import WithContext
 
 # Of one gap: each member's number, as a list of one, or its probabilities; and the signals.
@@ -37,6 +38,13 @@ class RowEnsemble:
     def __init__(self, fitted: Ensemble) -> None:
         self._fitted, self._levels, self._mixtures = fitted, fitted.mixtures.space.levels, RowMixtures(fitted.mixtures)
         self._kernels = [RowKernel(kernel) if kernel else None for kernel in fitted.kernels]
+        self._trees: dict[int, RowTrees] = {}
+
+    def _trees_of(self, column: int) -> RowTrees | None:
+        """Read when first needed, since a wide model has megabytes of them."""
+        if column not in self._trees and self._fitted.trees and (fitted := self._fitted.trees[column]):
+            self._trees[column] = RowTrees(fitted)
+        return self._trees.get(column)
 
     def _as_estimate(self, column: int, outputs: list[float]) -> list[float]:
         if levels := self._levels[column]:
@@ -51,11 +59,9 @@ class RowEnsemble:
         for column, (members, _) in zip(columns, estimates, strict=True):
             kernel = self._kernels[column]
             members.append(self._as_estimate(column, kernel.predict(completed)) if kernel else members[0])
-        if all_trees := self._fitted.trees:
-            inputs = np.array([cells + completed], np.float32)
-            for column, (members, _) in zip(columns, estimates, strict=True):
-                trees = all_trees[column]
-                members.append(self._as_estimate(column, trees.predict(inputs)[0].tolist()) if trees else members[0])
+            if self._fitted.trees:
+                trees = self._trees_of(column)
+                members.append(self._as_estimate(column, trees.predict(cells + completed)) if trees else members[0])
         for predictor in self._fitted.whole_row:
             for (members, _), (more, _) in zip(estimates, _by_cell(predictor, row, columns), strict=True):
                 members += more

@@ -34,7 +34,7 @@ cdef double inverse(const double *table, double standard) noexcept:
 
 
 cdef double sweep(double[:, ::1] block):
-    """As `conditioning._sweep`, on the lower triangle."""
+    """As `conditioning._sweep`, on the lower triangle. A spare last row holds the pivot's."""
     cdef Py_ssize_t size = block.shape[1], spare = size, pivot, row, column
     cdef double log_determinant = 0, height, factor
     for pivot in range(size - 1):
@@ -174,8 +174,8 @@ cdef class RowMixtures:
         return [mean], variance / unit**2
 
     cdef tuple category(self, Py_ssize_t member, Py_ssize_t column, double[:, :, ::1] moments):
-        cdef Py_ssize_t slot
-        cdef list chances = [moments[member, slot, MEAN] for slot in range(self.starts[column], self.starts[column + 1])]
+        cdef Py_ssize_t start = self.starts[column], end = self.starts[column + 1], slot
+        cdef list chances = [moments[member, slot, MEAN] for slot in range(start, end)]
         chances.insert(0, max(1 - <double>sum(chances), 1e-3))
         cdef double total = sum(chances), rare = chances.pop() / total, chance
         chances = [chance / total for chance in chances] + [rare * chance for chance in self.rare_shares[column]]

@@ -20,7 +20,9 @@ class RowModel:
         fitted, blend = model.predictor, model.blend
         assert isinstance(fitted, Ensemble | WithContext)
         self._estimator = RowEnsemble(fitted) if isinstance(fitted, Ensemble) else RowWithContext(fitted)
-        self._most_rows = MOST_ROWS if isinstance(fitted, Ensemble) and not fitted.whole_row else MOST_ROWS_WITH_NETWORKS
+        self._most_rows = (
+            MOST_ROWS if isinstance(fitted, Ensemble) and not fitted.whole_row else MOST_ROWS_WITH_NETWORKS
+        )
         self._range = np.array([model.range.low, model.range.high, model.range.spread]).T.tolist()
         self._blend, self._weights = blend, np.stack([blend.few_gaps, blend.many_gaps], 2).tolist()
         self._categories = {int(column): RowCategory(found) for column, found in model.categories.items()}
@@ -56,7 +58,9 @@ class RowModel:
         found: dict[int, list[FilledCell]] = {}
         for row, gaps in zip(values.tolist(), wanted.tolist(), strict=True):
             if columns := [column for column, is_gap in enumerate(gaps) if is_gap]:
-                for column, cell in zip(columns, self.fill_row(row, columns, request.level, request.median), strict=True):
+                for column, cell in zip(
+                    columns, self.fill_row(row, columns, request.level, request.median), strict=True
+                ):
                     found.setdefault(column, []).append(cell)
         return {column: _gathered(cells) for column, cells in found.items()}
 

@@ -92,7 +92,8 @@ cdef double quantile(Errors *cell, double level):
             low = middle
         else:
             high = middle
-    cdef double start = logit_at(cell, low), share = clip((wanted - start) / (logit_at(cell, high) - start + 1e-12), 0, 1)
+    cdef double start = logit_at(cell, low)
+    cdef double share = clip((wanted - start) / (logit_at(cell, high) - start + 1e-12), 0, 1)
     return cell.scale * sinh(GRID[low] * (1 - share) + GRID[high] * share)
 
 
@@ -123,7 +124,8 @@ cdef class RowNumbers:
 
         network = calibration.network
         self.domains = [domains.Domain(*column)._asdict() for column in column_domains.table.T.tolist()]
-        self.steps, self.centres, self.spread = map(plain, (column_domains.steps, calibration.centres, calibration.spread))
+        self.steps = plain(column_domains.steps)
+        self.centres, self.spread = plain(calibration.centres), plain(calibration.spread)
         self.stated, self.actual = plain(calibration.stated), plain(calibration.actual)
         self.by_feature, self.by_column = plain(network.by_feature), plain(network.by_column)
         self.second, self.last, self.bias = plain(network.second), plain(network.last), plain(network.bias)

@@ -92,9 +92,12 @@ class BooleanColumn(CategoryColumn):
         code = super().value(cell)
         return self._truth_codes.get(truth(cell), UNSEEN) if code == UNSEEN else code
 
+    def is_spelled_as_trained(self, cell: Cell) -> bool:
+        return self.is_gap(cell) or folded(key_of(cell)) in self._folded_codes
+
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
         observed = self._observed(table)
-        if all(folded(key_of(cell)) in self._folded_codes for cell in observed.values()):
+        if all(map(self.is_spelled_as_trained, observed.values())):
             return super().for_request(table, numeric)
         example = next(iter(observed.values()))
         cells = {code: spelled_like(example, bool(truth(label))) for code, label in enumerate(self.labels)}

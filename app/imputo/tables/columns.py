@@ -48,7 +48,8 @@ class Column:
         """Of a cell that is no gap. A ValueError finishes the sentence that starts with the cell."""
         return 0.0
 
-    def _value_or_infinity(self, cell: Cell) -> float:
+    def lenient_value(self, cell: Cell) -> float:
+        """NaN for a gap, and infinity for a cell that does not fit."""
         try:
             return math.nan if is_null(cell) or self.is_gap(cell) else self.value(cell)
         except ValueError:
@@ -56,7 +57,7 @@ class Column:
 
     def _read_distinct(self, cells: Cells) -> Floats:
         found, codes = distinct(cells)
-        return np.array([self._value_or_infinity(cell) for cell in found], dtype=np.float64)[codes]
+        return np.array([self.lenient_value(cell) for cell in found], dtype=np.float64)[codes]
 
     def _read_many(self, cells: Cells) -> Floats:
         if type(self) is Column and (texts := as_texts(cells)) is not None:
@@ -65,10 +66,9 @@ class Column:
         return self._read_distinct(cells)
 
     def lenient_values(self, cells: Cells) -> Floats:
-        """NaN for a gap, and infinity for a cell that does not fit."""
         if len(cells) > FEW_CELLS:
             return self._read_many(cells)
-        return np.array([self._value_or_infinity(cell) for cell in as_list(cells)], dtype=np.float64)
+        return np.array([self.lenient_value(cell) for cell in as_list(cells)], dtype=np.float64)
 
     def values(self, cells: Cells, first_row: int = 0) -> Floats:
         """NaN for a gap."""
@@ -90,6 +90,10 @@ class Column:
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
         """This column, reading and writing the way that a request does. `numeric` names its columns of numbers."""
         return self
+
+    def is_spelled_as_trained(self, cell: Cell) -> bool:
+        """Of a JSON cell that fits: whether it gives `for_request` no cause to change the column."""
+        return True
 
     def cells(self, values: Floats) -> list[Cell]:
         """Fills, for a format that has types."""

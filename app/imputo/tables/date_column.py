@@ -124,6 +124,9 @@ class DateColumn(Column):
         as_integer = bool(found) and not table.is_text and not isinstance(cells[0], str)
         return replace(column, as_integer=as_integer) if found and as_integer != self.as_integer else column
 
+    def is_spelled_as_trained(self, cell: Cell) -> bool:
+        return self.is_gap(cell) or self.cells(np.array([self.value(cell)])) == [cell]
+
     def _example(self) -> re.Match[str]:
         found = dates.match_date(self.spelling.write([0])[0])
         assert found

@@ -130,6 +130,9 @@ class NumberColumn(Column):
             return replace(column, prefix=example.prefix, suffix=example.suffix)
         return column
 
+    def is_spelled_as_trained(self, cell: Cell) -> bool:
+        return not isinstance(cell, str) or not ("." in cell or "," in cell)
+
     def cells(self, values: Floats) -> list[Cell]:
         return [int(value) for value in values.tolist()] if self.type == "integer" else values.tolist()
 
