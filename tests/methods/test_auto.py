@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,11 @@ import pytest
 import torch
 
 from imputo.methods.auto import fitting
-from imputo.methods.auto.kernel_tuning import Hyperparameters
+from imputo.methods.auto.efforts import EFFORTS
+from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget
 from imputo.numerics.conditioning import LARGEST_SWEPT_BLOCK, condition, in_batches
+from imputo.numerics.gaps import Gaps
+from imputo.numerics.matrix import Matrix, Run
 from tests.methods.devices import as_on_a_gpu
 from tests.samples import fill, garden, garden_model, train, with_gaps
 
@@ -89,3 +93,24 @@ def test_the_gpu_benchmark_runs_with_only_torch_numpy_and_scipy():
     script += "runpy.run_module('benchmarks.gpu', run_name='__main__')"
     command = [sys.executable, "-c", script, "--rows", "300", "--columns", "10", "--effort", "fast"]
     assert "filling" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel_rows", "stretch", "is_kept"), [(100, 1, True), (300, 1, False), (100, 1000, False)], ids=str
+)
+def test_the_final_fit_keeps_a_folds_kernels_only_if_they_are_full_and_on_scale(kernel_rows, stretch, is_kept):
+    random, run = np.random.default_rng(0), Run(torch.Generator())
+    cause = random.normal(size=400)
+    values = np.exp(np.column_stack([cause, cause + random.normal(0, 0.05, 400)]))
+    values[-1] *= stretch
+    data, effort = (
+        Matrix(torch.tensor(values), [0, 0]),
+        replace(EFFORTS["fast"], kernel=KernelBudget(kernel_rows, 50, 8)),
+    )
+    fit = fitting.prepare(data, effort)
+    fold = fit(data.take(np.arange(200)), run)
+    final = fit.refit(fold, data, run)
+    assert (final.kernels[1] is fold.kernels[1]) == is_kept
+    asked = np.array([[1.0, np.nan], [2.0, np.nan]])
+    by_kernel = final.estimate(asked, Gaps.of(asked, [0, 0])).numbers[:, final.member_names.index("kernel")]
+    assert stretch > 1 or by_kernel == pytest.approx([1, 2], abs=0.15)

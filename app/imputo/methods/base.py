@@ -57,6 +57,13 @@ class Estimator(Protocol):
 Fit = Callable[[Matrix, Run], Predictor | Estimator]
 
 
+@runtime_checkable
+class Refit(Protocol):
+    """A `Fit` that can save work on the final model, given that of a fold. A fold must never start from another's."""
+
+    def refit(self, earlier: Any, data: Matrix, run: Run) -> Predictor | Estimator: ...
+
+
 def with_options(fit: Callable[[Matrix, Any, Run], Predictor]) -> Callable[[Matrix, Any], Fit]:
     """The `prepare` of a method that has nothing to decide from the whole table."""
     return lambda _, options: lambda data, run: fit(data, options, run)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from imputo.methods.base import Budget, Estimator, Fit
+from imputo.methods.base import Budget, Estimator, Fit, Refit
 from imputo.numerics.arrays import converted, to_host
 from imputo.numerics.matrix import Matrix, Run
 from imputo.uncertainty.calibrated import Calibrated, FillRequest
@@ -32,12 +32,14 @@ def _fit_and_hold_out(
         or _loses_much(values, learned[0], data.levels)
     ):
         learned.append(np.arange(len(values)))
-    pieces = []
+    pieces, fitted = [], None
     for index, rows in enumerate(learned):
         run.curves.clear()
-        part = data.take(rows)
-        estimator = as_estimator(fit(part, run.part(index / len(learned), (index + 1) / len(learned))), part, run)
-        if index < len(folds):
+        part, fitting = data.take(rows), run.part(index / len(learned), (index + 1) / len(learned))
+        is_refit = index == len(folds)
+        fitted = fit.refit(fitted, part, fitting) if is_refit and isinstance(fit, Refit) else fit(part, fitting)
+        estimator = as_estimator(fitted, part, run)
+        if not is_refit:
             first_trial, held = index * len(values) * (LIGHT_MASKS + HEAVY_MASKS), folds[index]
             pieces += try_fold(estimator, values[held], data.levels, group[held], first_trial, run.device, random)
     return estimator, [joined([piece[j] for piece in pieces if j in piece]) for j in range(len(data.levels))]

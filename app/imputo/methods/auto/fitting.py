@@ -34,6 +34,12 @@ class _Plan:
     network: bool
     papers: _FitPapers | None
 
+    def __call__(self, data: Matrix, run: Run) -> Ensemble:
+        return _fit(self, data, run)
+
+    def refit(self, earlier: Ensemble, data: Matrix, run: Run) -> Ensemble:
+        return _fit(self, data, run, earlier)
+
 
 def _tree_inputs_for(model: Ensemble, column: int, kernel: KernelColumn) -> dict[int, bool]:
     """The other columns' cells, and the completed slots of numbers and booleans, this column's among them."""
@@ -58,29 +64,39 @@ def _fit_columns(model: Ensemble, sample: np.ndarray, columns: list[int], plan: 
             continue
         levels, (centre, spread), own = space.levels[column], model.scales[column], space.slots(column)
         target = sample[rows, column] if levels else (sample[rows, column] - centre) / spread
-        targets = target[: budget.rows, None] == np.arange(levels) if levels else target[: budget.rows, None]
-        first, allowed = beside(rows[: budget.rows], values), np.delete(np.arange(space.starts[-1]), own)
-        outputs, variance = beside(targets.astype(float), values), variances[first, own].sum(1)
-        kernel = KernelColumn.fit(completed.transformed[first], allowed, outputs, variance, budget, run.random())
-        model.kernels[column] = kernel
+        if not (kernel := model.kernels[column]):
+            targets = target[: budget.rows, None] == np.arange(levels) if levels else target[: budget.rows, None]
+            first, allowed = beside(rows[: budget.rows], values), np.delete(np.arange(space.starts[-1]), own)
+            outputs, variance = beside(targets.astype(float), values), variances[first, own].sum(1)
+            kernel = KernelColumn.fit(completed.transformed[first], allowed, outputs, variance, budget, run.random())
+            model.kernels[column] = kernel
         if model.trees and plan.tree_pace and len(rows) >= FEWEST_ROWS:
             chosen = _tree_inputs_for(model, column, kernel)
             trees = TreeColumn.fit(tree_inputs[rows], chosen, target, levels, plan.tree_pace, run)
             model.trees[column] = converted(trees, lambda array: beside(array, values))
 
 
-def _fit(plan: _Plan, data: Matrix, run: Run) -> Ensemble:
+def _has_lasting_kernels(earlier: Ensemble, scales: list[list[float]], most_rows: int) -> bool:
+    """Kernels that had all the rows they may take gain nothing from more, unless those put a column on a new scale."""
+    spreads = np.array(scales)[:, 1] / np.array(earlier.scales)[:, 1]
+    are_full = all(kernel and len(kernel.rows) == most_rows for kernel in earlier.kernels)
+    return are_full and bool((abs(np.log10(spreads)) < 1).all())
+
+
+def _fit(plan: _Plan, data: Matrix, run: Run, earlier: Ensemble | None = None) -> Ensemble:
     effort, columns = plan.effort, len(data.levels)
     ends = np.cumsum([0, 2, 5, 5 * plan.network, 8 * bool(plan.papers)])
     mixing, regressing, networking, papering = (run.part(*ends[at : at + 2] / ends[-1]) for at in range(4))
     sample = to_host(data.sample(effort.rows, run).values)
-    recipes = list(plan.recipes.values())
-    mixtures = Mixtures.fit(sample, data.levels, recipes, effort.schedule, mixing)
+    scales = [list(standard_scale(cells[~np.isnan(cells)])) for cells in sample.T]
+    kernels, powers = list[KernelColumn | None]([None] * columns), None
+    if earlier and _has_lasting_kernels(earlier, scales, effort.kernel.rows):
+        kernels, powers, scales = earlier.kernels, earlier.mixtures.space.powers, earlier.scales
     model = Ensemble(
         [*plan.recipes, "kernel", *["trees"] * bool(plan.tree_pace)],
-        mixtures,
-        [list(standard_scale(cells[~np.isnan(cells)])) for cells in sample.T],
-        [None] * columns,
+        Mixtures.fit(sample, data.levels, list(plan.recipes.values()), effort.schedule, mixing, powers),
+        scales,
+        kernels,
         [None] * columns if plan.tree_pace else None,
         [],
     )
@@ -117,11 +133,10 @@ def _papers_for(data: Matrix) -> _FitPapers | None:
 def prepare(data: Matrix, effort: Effort) -> Fit:
     effort, rows = _for_width(effort, len(data.levels)), len(data.values)
     gaps = to_host(data.take(np.linspace(0, rows - 1, min(rows, effort.rows)).astype(int)).values.isnan())
-    plan = _Plan(
+    return _Plan(
         effort,
         recipes_for(gaps, data.levels, effort.mixture_work, effort.mixture_sizes),
         tree_pace=effort.tree_pace if effort.tree_pace and trees_available() else None,
         network=effort.network_steps > 0 and rows >= NETWORK_FROM_ROWS,
         papers=_papers_for(data) if effort.papers else None,
     )
-    return lambda part, run: _fit(plan, part, run)

@@ -1,6 +1,6 @@
 """The members that are mixtures. They run as one batch, and the first also completes the other members' inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -83,14 +83,15 @@ class Mixtures:
         recipes: list[Recipe],
         schedule: Schedule,
         run: Run,
+        powers: Power | None = None,
     ) -> Self:
-        """`values` has its rows in random order. The result is on the device."""
+        """`values` has its rows in random order. `powers` overrides the transforms. The result is on the device."""
         recipes = [*recipes, LINEAR]
         kinds = sorted({(recipe.space, recipe.least_variance) for recipe in recipes})
         single = [kinds.index((recipe.space, recipe.least_variance)) for recipe in recipes]
         widths = slot_widths(levels) if len(recipes) > 1 else slot_widths(levels, most=4)
         space, floor = Space.fit(values, levels, widths, transform=kinds[0][0] == TRANSFORMED)
-        space = converted(space, lambda array: to_device(array, run.device))
+        space = converted(replace(space, powers=powers or space.powers), lambda array: to_device(array, run.device))
         encoded = space.encode(to_device(values, run.device))
         floors = np.array([np.full_like(floor, least) if least else floor for _, least in kinds])
         fits = [(at, size, r.shrinkage) for at, r in zip(single, recipes, strict=True) for size in r.sizes if size > 1]
