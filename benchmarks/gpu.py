@@ -29,9 +29,8 @@ def timed_training(values: np.ndarray, levels: list[int], effort: str, device: s
     began = time.perf_counter()
     data, run = Matrix(torch.from_numpy(values).to(device), levels), Run(torch.Generator(device).manual_seed(0))
     limits = [None if count else Limits(tolerance=0.3) for count in levels]
-    return train(data, limits, prepare(data, EFFORTS[effort]), EFFORTS[effort].budget, run)[
-        0
-    ], time.perf_counter() - began
+    model, _ = train(data, limits, prepare(data, EFFORTS[effort]), EFFORTS[effort].budget, run)
+    return model, time.perf_counter() - began
 
 
 def timed_filling(model: Calibrated, values: np.ndarray, device: str) -> tuple[np.ndarray, float]:

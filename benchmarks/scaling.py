@@ -2,46 +2,41 @@
 
 import argparse
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from benchmarks.simulated import simulated
-from tests.service import job_process, serving
+from benchmarks.usage import measuring
+from tests.service import WAIT, job_process, serving
 
 SIZES = ["10000x10", "100000x10", "1000000x10", "10000x100", "10000x500"]
 
 
-def write_table(path: Path, rows: int, columns: int) -> None:
-    values, levels = simulated(rows, columns)
+def simulated_table(rows: int, columns: int, gap_share: float = 0.2) -> pd.DataFrame:
+    values, levels = simulated(rows, columns, gap_share)
     table = pd.DataFrame(values).rename(columns="c{}".format)
     for name in table.columns[np.array(levels) > 0]:
         table[name] = table[name].map(dict(enumerate("abcd")))
-    table.to_parquet(path)
+    return table
 
 
 def measure(folder: Path, size: str, effort: str) -> None:
-    write_table(path := folder / "table.parquet", *map(int, size.split("x")))
+    simulated_table(*map(int, size.split("x"))).to_parquet(path := folder / "table.parquet")
     with serving(folder) as server, path.open("rb") as file:
         dataset = server.post("/datasets", files={"file": file}).raise_for_status().json()["id"]
         server.model()  # waits for the worker to start
-        child, began = job_process(server.process), time.perf_counter()
-        before = peak = child.memory_info().rss
-        cpu = idle_cpu = sum(child.cpu_times()[:2])
-        job = server.job(dataset=dataset, method="auto", options={"effort": effort})
-        while job["status"] in ("queued", "running"):
-            with suppress(psutil.NoSuchProcess):  # it ends with a long job
-                peak, cpu = max(peak, child.memory_info().rss), sum(child.cpu_times()[:2])
-            time.sleep(0.05)
-            job = server.look(job)
+        child = job_process(server.process)
+        idle = child.memory_info().rss / 2**20
+        with measuring(child) as used:
+            job = server.job(WAIT, dataset=dataset, method="auto", options={"effort": effort})
+            while job["status"] in ("queued", "running"):
+                job = server.look(job, WAIT)
         assert job["status"] == "succeeded", job
-        seconds, stored = time.perf_counter() - began, server.get(f"/models/{job['model']}").json()["size_bytes"]
-        memory = f"peak {peak / 2**20:.0f} MiB (idle {before / 2**20:.0f}), model {stored / 2**20:.1f} MiB"
-        print(f"{size}, {effort}: {seconds:.1f} s, {cpu - idle_cpu:.1f} s of CPU, {memory}", flush=True)
+        stored = server.get(f"/models/{job['model']}").json()["size_bytes"]
+        memory = f"peak {used['MiB']:.0f} MiB (idle {idle:.0f}), model {stored / 2**20:.1f} MiB"
+        print(f"{size}, {effort}: {used['s']:.1f} s, {used['cpu s']:.1f} s of CPU, {memory}", flush=True)
 
 
 if __name__ == "__main__":

@@ -31,19 +31,19 @@ KEYS = [*ROWS[0], "Height", " size", "extra", "\ud800"]
 
 
 @cache
-def model():
+def model(method):
     columns = {"width": {"gap_markers": [-999]}, "weight": {"role": "predictor"}, "rank": {"order": [2, 0, 1]}}
-    return train(with_gaps(ROWS, 0.1), "auto", columns)
+    return train(with_gaps(ROWS, 0.1), method, columns)
 
 
-def direct(body):
+def direct(body, method="auto"):
     rows, _ = read_small_body(body) or (None, None)
-    filled = rows and model().plain_rows.fill(rows, 0.8)
+    filled = rows and model(method).plain_rows.fill(rows, 0.8)
     return filled and plain_answer("m", filled, 3).body
 
 
-def the_long_way(body):
-    return json_answer("m", model(), read(body, format="json"), FillOptions(level=0.8, seed=3)).body
+def the_long_way(body, method="auto"):
+    return json_answer("m", model(method), read(body, format="json"), FillOptions(level=0.8, seed=3)).body
 
 
 @st.composite
@@ -58,10 +58,16 @@ def requests(draw):
 
 
 @settings(max_examples=400)
-@given(requests())
-def test_an_answer_is_that_of_the_long_way(body):
-    if answer := direct(body):
-        assert answer == the_long_way(body)
+@given(requests(), st.sampled_from(["auto", "mean"]))
+def test_an_answer_is_that_of_the_long_way(body, method):
+    if answer := direct(body, method):
+        assert answer == the_long_way(body, method)
+
+
+@pytest.mark.parametrize("method", ["auto", "mean"])
+def test_a_row_without_gaps_comes_back_and_many_rows_are_declined(method):
+    assert json.loads(direct(json.dumps({"rows": ROWS[:1]}).encode(), method))["rows"] == ROWS[:1]
+    assert direct(json.dumps({"rows": ROWS[:17]}).encode(), method) is None
 
 
 @pytest.mark.parametrize("key", KEYS)

@@ -109,15 +109,19 @@ async def _answer_directly(request: Request) -> Response | None:
     if "model" not in fields or not DIRECT_FIELDS.issuperset(fields):
         return None
     options = Parameters.model_validate(fields)
-    model_id, imputer = await request.app.state.service.model(options.model)
-    filled = imputer.plain_rows and imputer.plain_rows.fill(rows, options.level)
+    service: Service = request.app.state.service
+    model_id, imputer = await service.model(options.model)
+    if not imputer.plain_rows:
+        return None
+    is_tiny = len(rows) <= TINY_ROWS and len(rows) * len(imputer.fields) <= TINY_CELLS
+    filled = await _run(service, 0, is_tiny, partial(imputer.plain_rows.fill, rows, options.level))
     return plain_answer(model_id, filled, options.chosen_seed()) if filled else None
 
 
-async def _impute_plainly(request: Request) -> Response:
-    request.scope["route"] = plain_route  # for the log and the metrics
+async def _impute_in_a_hurry(request: Request) -> Response:
+    request.scope["route"] = bare_route  # for the log and the metrics
     return await _answer_directly(request) or await impute(request)
 
 
 # /impute is in a hurry and reads its own request, so this route answers it, and FastAPI's only describes it.
-plain_route = Route("/impute", _impute_plainly, methods=["POST"], include_in_schema=False)
+bare_route = Route("/impute", _impute_in_a_hurry, methods=["POST"], include_in_schema=False)

@@ -51,6 +51,7 @@ def _config(app: Any, **more: Any) -> uvicorn.Config:
         log_config=None,
         access_log=False,
         proxy_headers=False,
+        server_header=False,
         ws="none",
         # Longer than clients and proxies keep a connection, or a request could meet one that is just closing.
         timeout_keep_alive=75,

@@ -79,13 +79,15 @@ class PlainRows:
     def fill(self, rows: list[Row], level: float) -> PlainAnswer | None:
         """None unless the rows are few and plain."""
         keys, model = tuple(dict.fromkeys(chain.from_iterable(rows))), self._model
+        if not model.is_quicker(len(rows), gaps=0):
+            return None
         try:
             layout = self._layouts.get(keys) or self._new_layout(keys)
         except ImputoError:
             return None
         read = [values for values in map(layout.read, rows) if values and model.excess(values) <= FAR_OUTSIDE]
         gaps = [[at for at, value in enumerate(values) if value != value] for values in read]
-        if not rows or len(read) < len(rows) or not model.is_quicker(len(rows), sum(map(len, gaps))):
+        if len(read) < len(rows) or not model.is_quicker(len(rows), sum(map(len, gaps))):
             return None
         answer = PlainAnswer(warnings=layout.warnings)
         for row, values, unknown in zip(rows, read, gaps, strict=True):

@@ -41,6 +41,8 @@ class RowModel:
 
     def fill_row(self, row: list[float], columns: list[int], level: float | None, median: bool) -> list[FilledCell]:
         """Fills some `columns` in which the row has NaN."""
+        if not columns:
+            return []
         blend, excess, filled = self._blend, self.excess(row), []
         share = (len([cell for cell in row if cell != cell]) - 1) / max(1, len(row) - 1)
         along = min(1.0, max(0.0, (share - blend.few_share) / (blend.many_share - blend.few_share)))
@@ -57,11 +59,9 @@ class RowModel:
     def fill(self, values: np.ndarray, wanted: np.ndarray, request: FillRequest) -> dict[int, FilledColumn]:
         found: dict[int, list[FilledCell]] = {}
         for row, gaps in zip(values.tolist(), wanted.tolist(), strict=True):
-            if columns := [column for column, is_gap in enumerate(gaps) if is_gap]:
-                for column, cell in zip(
-                    columns, self.fill_row(row, columns, request.level, request.median), strict=True
-                ):
-                    found.setdefault(column, []).append(cell)
+            columns = [column for column, is_gap in enumerate(gaps) if is_gap]
+            for column, cell in zip(columns, self.fill_row(row, columns, request.level, request.median), strict=True):
+                found.setdefault(column, []).append(cell)
         return {column: _gathered(cells) for column, cells in found.items()}
 
 
