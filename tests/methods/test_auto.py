@@ -95,9 +95,7 @@ def test_the_gpu_benchmark_runs_with_only_torch_numpy_and_scipy():
     assert "filling" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
 
 
-@pytest.mark.parametrize(
-    ("kernel_rows", "stretch", "is_kept"), [(100, 1, True), (300, 1, False), (100, 1000, False)], ids=str
-)
+@pytest.mark.parametrize(("kernel_rows", "stretch", "is_kept"), [(100, 1, True), (300, 1, False), (100, 1000, False)])
 def test_the_final_fit_keeps_a_folds_kernels_only_if_they_are_full_and_on_scale(kernel_rows, stretch, is_kept):
     random, run = np.random.default_rng(0), Run(torch.Generator())
     cause = random.normal(size=400)

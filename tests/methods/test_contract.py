@@ -116,7 +116,9 @@ def test_the_code_for_a_gpu_names_every_device_and_agrees_with_numpy(method):
     with as_on_a_gpu():
         model = train(with_gaps(garden(70), 0.2), method, options=brief(method))
         in_torch = fill(model, rows, draws=2)
-    assert_agree(in_torch, fill(Imputer.load(model.save()), rows, draws=2))
+    loaded = Imputer.load(model.save())
+    assert_agree(in_torch, fill(loaded, rows, draws=2))
+    assert fill(loaded, rows[21:22]).rows() == [nearly(in_torch.rows()[21])]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -126,6 +128,8 @@ def test_a_gpu_and_the_cpu_serve_a_model_from_either_alike(method, trained_on):
     saved, rows = train(with_gaps(garden(), 0.2), method, device=trained_on).save(), with_gaps(truth, 0.2)
     on_cpu, on_gpu = (fill(Imputer.load(saved, device), rows, draws=1) for device in ("cpu", "cuda"))
     assert_agree(on_cpu, on_gpu)
+    gapped = next(position for position, row in enumerate(rows) if None in row.values())
+    assert fill(Imputer.load(saved, "cuda"), [rows[gapped]]).rows() == [nearly(on_gpu.rows()[gapped])]
     errors = [row["width"] - true["width"] for row, true in zip(on_gpu.rows(), truth, strict=True)]
     assert method == "mean" or np.std(errors) < 6
 

@@ -28,6 +28,8 @@ LAYOUTS_REMEMBERED = 16
 
 @dataclass
 class PlainAnswer:
+    """The parts of a JSON answer, in their order. It never has draws."""
+
     rows: list[Row] = field(default_factory=list)
     certainty: list[Row] = field(default_factory=list)
     intervals: list[Row] = field(default_factory=list)
