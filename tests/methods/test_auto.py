@@ -34,6 +34,11 @@ def test_best_effort_also_weighs_the_network_and_the_papers_methods(monkeypatch,
     assert {"trees", "network", "ua-adv-mlp", "mcd-vae"} <= model.describe()[0]["weights"].keys()
 
 
+@pytest.mark.parametrize("effort", EFFORTS)
+def test_every_effort_trains_the_sampler_that_makes_its_draws_pool_validly(effort):
+    assert EFFORTS[effort].budget.sampler_rows > 0
+
+
 def test_it_works_without_lightgbm(monkeypatch):
     monkeypatch.setattr(fitting, "trees_available", lambda: False)
     model = train(with_gaps(garden(100), 0.1), "auto", options={"effort": "balanced"})
