@@ -26,6 +26,7 @@ ORCHARD = DATA / "store-format-1-orchard"
 # The next release's fixture must hold these.
 UNRELEASED_TAGS = {
     "circle",
+    "structure",
     "cumulative-logit",
     "cumulative-regression",
     "familiarity",

@@ -14,6 +14,7 @@ from imputo.draws.tables import draw_tables
 from imputo.methods.contract import Batch
 from imputo.methods.ensemble import Ensemble
 from imputo.numerics.backend import CPU, uses_torch
+from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
@@ -32,6 +33,8 @@ class FillRequest(NamedTuple):
     seed: int = 0
     keys: Sequence[str] = ()  # one for each row, needed only for draws
     device: torch.device = CPU
+    layout: Layout | None = None  # of the rows, for a model with groups or time
+    look_ahead: bool = True
 
 
 class FilledColumn(NamedTuple):

@@ -6,14 +6,14 @@ import numpy as np
 
 from imputo.calibration.training_range import FAR_OUTSIDE
 from imputo.errors import Notice
-from imputo.imputer.censored_filling import fill_with_limits
 from imputo.imputer.core import FillRequest
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
+from imputo.imputer.pieces import RelatedPieces
 from imputo.imputer.request import ReadColumn, Reading, Request
 from imputo.imputer.result import ColumnResult, Result
+from imputo.imputer.stages import fill_values
 from imputo.methods.autoencoder import MOST_DROPOUT_PASSES
-from imputo.numerics.matrix import Matrix
 from imputo.tables.limits import check_request_size
 from imputo.tables.table import Table
 
@@ -37,13 +37,13 @@ class Filling:
     def __init__(self, model: FittedModel, table: Table, options: FillOptions) -> None:
         self._model, self._options = model, options
         self.request, self.seed = Request(model, table, options), options.chosen_seed()
+        self._pieces = RelatedPieces(model, table, options) if model.structure else None
 
     def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
         model, options, reading = self._model, self._options, self.request.read(chunk)
-        used, results = model.schema.used_positions, {}
-        data = Matrix(reading.values.take(used, 1), model.schema.used)
-        far_outside = model.core.calibration.range.excess(data.values) > FAR_OUTSIDE
+        used = model.schema.used_positions
+        far_outside = model.core.calibration.range.excess(reading.values.take(used, 1)) > FAR_OUTSIDE
         self.request.warnings.count("outside_training_range", chunk, far_outside, used)
         asked = FillRequest(
             level=options.level if intervals else None,
@@ -53,13 +53,10 @@ class Filling:
             seed=self.seed,
             keys=self.request.keys(chunk) if options.draws else (),
             device=model.device,
+            look_ahead=options.look_ahead,
         )
-        if reading.limits is None:
-            found = model.core.fill(data, reading.gaps.take(used, 1), asked)
-        else:
-            found = fill_with_limits(model.core, data, reading.gaps.take(used, 1), reading.limits.take(used, 2), asked)
-        for position, filled in found.items():
-            results[used[position]] = ColumnResult(reading.column(used[position]), *filled)
+        found = self._pieces.fill(chunk, reading, asked) if self._pieces else fill_values(model, reading, asked)
+        results = {index: ColumnResult(reading.column(index), *filled) for index, filled in found.items()}
         for index, variable in enumerate(model.schema.variables):
             if variable.constant is not None and reading.gaps[:, index].any():
                 results[index] = _constant_result(reading.column(index), options.draws)

@@ -1,6 +1,6 @@
 """From a table to a fitted model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
 from imputo.imputer.limits import with_likely_values
 from imputo.imputer.model import FittedModel
 from imputo.imputer.sampling import TrainingRows
+from imputo.imputer.structuring import plan_structure
 from imputo.imputer.training import train
 from imputo.methods.catalogue import DEFAULT_METHOD, find_method
 from imputo.numerics.fit_context import FitContext
@@ -17,7 +18,7 @@ from imputo.numerics.matrix import Matrix
 from imputo.schema.detection.drift import SchemaDrift
 from imputo.schema.detection.planning import FEWEST_VALUES, plan_variable
 from imputo.schema.detection.types import TypedColumn, type_column
-from imputo.schema.options import UNDECLARED, ColumnOptions, check_declared_names
+from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule, check_declared_names
 from imputo.schema.variables import Schema, Variable
 from imputo.tables.table import Table
 
@@ -76,6 +77,9 @@ def fit(
     *,
     options: dict[str, Any] | None = None,
     columns: dict[str, ColumnOptions] | None = None,
+    rules: Sequence[DeclaredRule] | None = None,
+    find_structure: bool = True,
+    find_rules: bool = True,
     like: FittedModel | None = None,
     seed: int = 0,
     device: torch.device | str = "cpu",
@@ -93,14 +97,17 @@ def fit(
         if variable.used:
             _check_used(variables, is_all=False)
             rows.add(typed)
+    find = find_structure and chosen.uses_context
+    structure = plan_structure(table, variables, read_as, notices, like=like, find=find, seed=seed)
     _check_used(variables, is_all=True)
     notices += drift.notices if drift else []
     schema = Schema(variables)
-    data = Matrix(rows.values(schema.used, notices), schema.used)
+    values, layout = rows.values(schema, read_as, structure, notices)
+    data = Matrix(values, schema.used)
     validated = chosen.options.model_validate(options or {})
     plan = chosen.plan(data, validated)
-    core, evidence = train(plan, data, FitContext(torch.Generator(device).manual_seed(seed), report))
+    core, evidence = train(plan, data, FitContext(torch.Generator(device).manual_seed(seed), report), layout)
     as_json = validated.model_dump(mode="json", by_alias=True)
-    model = FittedModel(chosen.name, as_json, int(seed), schema, read_as, core, evidence, notices)
+    model = FittedModel(chosen.name, as_json, int(seed), schema, read_as, core, evidence, notices, structure)
     model.device = torch.device(device)
     return model

@@ -21,6 +21,7 @@ from imputo.parsing.date_column import DateColumn
 from imputo.parsing.number_column import NumberColumn
 from imputo.schema.variables import Schema, Variable
 from imputo.stored import stored
+from imputo.structure.roles import Structure
 
 
 def _describe(variable: Variable, column: Column) -> dict[str, Any]:
@@ -55,6 +56,7 @@ class FittedModel:
     core: Core  # It knows only the variables that are used.
     evidence: Evidence
     notices: list[Notice]
+    structure: Structure | None = None
 
     device = CPU  # A model lives on the CPU. Its heavy kernels run here for large requests.
 
@@ -78,6 +80,11 @@ class FittedModel:
     @property
     def column_names(self) -> list[str]:
         return [variable.name for variable in self.schema.variables]
+
+    def summary(self) -> dict[str, Any]:
+        """What the model found, as its record shows it."""
+        structure = (self.structure or Structure([], None)).describe(self.column_names)
+        return {"columns": self.describe(), "structure": structure, "rules": []}
 
     def describe(self) -> list[dict[str, Any]]:
         described = list(map(_describe, self.schema.variables, self.columns))

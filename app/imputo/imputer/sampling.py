@@ -5,10 +5,12 @@ import numpy as np
 from imputo.array_types import Floats, Indices
 from imputo.errors import Notice
 from imputo.imputer.limits import draw_training_values
+from imputo.numerics.layout import Layout
 from imputo.parsing.category_column import CategoryColumn
 from imputo.parsing.columns import Column
 from imputo.schema.detection.types import TypedColumn
 from imputo.schema.variables import Schema
+from imputo.structure.roles import Structure
 from imputo.tables.table import Table, sample_rows
 
 MOST_TRAINING_ROWS = 200_000
@@ -42,12 +44,15 @@ class TrainingRows:
             firsts = np.array([np.nanargmin(values), np.nanargmax(values)])
         self._missed.append(firsts[~np.isin(values[firsts], sampled)])
 
-    def values(self, schema: Schema, notices: list[Notice]) -> Floats:
-        """It leaves out the rows that are all gaps, and gives each censored cell a value."""
-        columns = self._whole
+    def values(
+        self, whole_schema: Schema, read_as: list[Column], structure: Structure | None, notices: list[Notice]
+    ) -> tuple[Floats, Layout | None]:
+        """Gives the used variables' values. It leaves out the rows that are all gaps, and values each censored cell."""
+        schema, layout = whole_schema.used, structure.layout(self._table, read_as) if structure else None
+        columns, names = self._whole, {variable.name for variable in schema.variables}
         if self._random is not None:
             rows = np.unique(np.concatenate([self._random, *self._missed]))
-            table = self._table
+            table, layout = self._table, layout.take(rows) if layout else None
             columns = [
                 TypedColumn.read(own, table.select([own.name]).take(rows).columns[own.name]) for own in self._columns
             ]
@@ -56,9 +61,11 @@ class TrainingRows:
                 f"random with seed {self._seed}, and those with a category or an extreme value that these missed."
             )
             notices.append(Notice("sampled", None, message))
+        columns = [typed for typed in columns if typed.column.name in names]
         values = np.column_stack([typed.usable_values for typed in columns])
         if limits := {index: typed.limits for index, typed in enumerate(columns) if typed.limits is not None}:
             draw_training_values(values, limits, schema, self._seed)
         for index, circle in schema.circles.items():
             values[:, index] = circle.centred(values[:, index])
-        return values[~np.isnan(values).all(1)]
+        kept = np.flatnonzero(~np.isnan(values).all(1))
+        return values[kept], layout.take(kept) if layout else None

@@ -125,6 +125,6 @@ def try_out(model: FittedModel) -> None:
     """Raises a `ModelFileError` that names what is wrong."""
     with blaming_the_file(), np.errstate(all="ignore"):
         _check_unvisited_parts(model)
-        json.dumps(model.describe(), allow_nan=False)
+        json.dumps(model.summary(), allow_nan=False)
         _fill_arrays(model)
         _fill_tables(model)

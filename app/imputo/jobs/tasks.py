@@ -44,6 +44,11 @@ class Task:
     def columns(self) -> dict[str, ColumnOptions]:
         return {name: ColumnOptions.model_validate(options) for name, options in self.request["columns"].items()}
 
+    @property
+    def findings(self) -> dict[str, Any]:
+        """A job that was queued by an earlier release has none of these fields."""
+        return {name: self.request[name] for name in ("rules", "find_structure", "find_rules") if name in self.request}
+
 
 def _train(task: Task) -> Message:
     request = task.request
@@ -52,6 +57,7 @@ def _train(task: Task) -> Message:
         request["method"],
         options=request["options"],
         columns=task.columns,
+        **task.findings,
         like=task.model,
         seed=request["seed"],
         device=task.device,
@@ -61,7 +67,7 @@ def _train(task: Task) -> Message:
     return {
         "suffix": "safetensors",
         "warnings": list(map(asdict, model.notices)),
-        "model": {"columns": model.describe(), "device": str(task.device)},
+        "model": model.summary() | {"device": str(task.device)},
     }
 
 

@@ -31,7 +31,7 @@ from imputo.numerics.devices import device_for_work, select_device
 from imputo.parsing.columns import Column
 from imputo.schema.detection.planning import plan_variable
 from imputo.schema.detection.types import each_typed, type_column
-from imputo.schema.options import UNDECLARED, ColumnOptions
+from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule
 from imputo.schema.variables import Variable
 from imputo.tables.read_options import DETECT, ReadOptions
 from imputo.tables.table import Table, unique_names
@@ -54,10 +54,10 @@ def _as_measurements(table: Table, name: str, options: ColumnOptions) -> ColumnO
 class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fills the gaps of pandas and Polars frames and of NumPy arrays, with the models that the service trains.
 
-    `method`, `options`, `columns` and `like` are a train job's fields, and `random_state` is its seed. `effort` is
-    short for that option of `auto`. `like` is a fitted Imputer or the path of a model's file. `add_indicator` makes
-    `transform` mark the gaps of each column that had some in training. `device` is as IMPUTO_DEVICE. `progress`
-    defaults to a bar for long work in a terminal or a notebook.
+    `method`, `options`, `columns`, `rules`, `find_structure`, `find_rules` and `like` are a train job's fields, and
+    `random_state` is its seed. `effort` is short for that option of `auto`. `like` is a fitted Imputer or the path of a
+    model's file. `add_indicator` makes `transform` mark the gaps of each column that had some in training. `device` is
+    as IMPUTO_DEVICE. `progress` defaults to a bar for long work in a terminal or a notebook.
     """
 
     def __init__(
@@ -67,6 +67,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         effort: str | None = None,
         options: Mapping[str, Any] | None = None,
         columns: Mapping[Any, Mapping[str, Any]] | None = None,
+        rules: Sequence[DeclaredRule] | None = None,
+        find_structure: bool = True,
+        find_rules: bool = True,
         like: "Imputer | str | PathLike[str] | None" = None,
         add_indicator: bool = False,
         random_state: int | np.random.RandomState | None = 0,
@@ -77,6 +80,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         self.effort = effort
         self.options = options
         self.columns = columns
+        self.rules = rules
+        self.find_structure = find_structure
+        self.find_rules = find_rules
         self.like = like
         self.add_indicator = add_indicator
         self.random_state = random_state
@@ -121,6 +127,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 self.method,
                 options=self._method_options(),
                 columns=declared,
+                rules=self.rules,
+                find_structure=self.find_structure,
+                find_rules=self.find_rules,
                 like=like._model if like else None,
                 seed=self._seed(),
                 device=device_for_work(self.device, table.row_count * len(table.columns)),
@@ -278,7 +287,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         from imputo.reports.model import model_report  # which loads matplotlib
 
         model = self._model
-        record = {"method": model.method, "seed": model.seed, "columns": model.describe(), "warnings": model.notices}
+        record = {"method": model.method, "seed": model.seed, "warnings": model.notices} | model.summary()
         with as_value_errors():
             return model_report(model, record, list(map(str, columns)))
 

@@ -21,4 +21,4 @@ def fit(data: Matrix, options: Options, context: FitContext) -> Mean:
     return Mean([frequencies(observed(cells), levels) if levels else mean for cells, levels, mean in columns])
 
 
-MEAN = Method("mean", "The column's mean or mode, as a baseline.", Options, alone("mean", fit))
+MEAN = Method("mean", "The column's mean or mode, as a baseline.", Options, alone("mean", fit), uses_context=False)

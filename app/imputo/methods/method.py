@@ -24,6 +24,7 @@ class Method:
     plan: Callable[[Matrix, Any], Plan]  # It takes the whole table and the options.
     draws_pool_validly: bool = False  # This is true only for a method whose draws have passed the pooling check.
     raw_output: str | None = None
+    uses_context: bool = True  # whether groups and time are looked for
 
 
 def alone(name: str, fit: Callable[[Matrix, Any, FitContext], Member]) -> Callable[[Matrix, Any], Plan]:

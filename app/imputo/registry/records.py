@@ -134,6 +134,8 @@ class Model(Posted):
     device: Mapped[str | None]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     columns: Mapped[list[dict[str, Any]]]
+    structure: Mapped[dict[str, Any]] = mapped_column(default={"groups": [], "time": None})
+    rules: Mapped[list[dict[str, Any]]] = mapped_column(default=[])
     file: Mapped[str]
     alias_records: Mapped[list["Alias"]] = relationship(lazy="selectin", order_by="Alias.alias", viewonly=True)
 

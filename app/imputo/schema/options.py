@@ -8,13 +8,20 @@ from pydantic import BaseModel, ConfigDict, Field, StrictFloat, field_validator,
 from imputo.errors import InvalidInputError, quoted
 from imputo.schema.variables import Kind, Role
 
+MOST_RULE_LENGTH = 2000
+
+# This is an expression, or {"if": expression, "then": expression}.
+DeclaredRule = str | dict[str, str]
+
 
 class ColumnOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     type: Kind | None = Field(None, description="Overrides the detected type.")
     role: Role | None = Field(
-        None, description="A 'predictor' informs other fills and keeps its gaps. 'ignore' leaves the column out."
+        None,
+        description="A 'predictor' informs other fills and keeps its gaps. 'ignore' leaves the column out. A 'group' "
+        "and a 'time' say which rows belong together.",
     )
     min: StrictFloat | str | None = Field(None, description="No fill is lower. For a datetime, an ISO 8601 date.")
     max: StrictFloat | str | None = Field(None, description="No fill is higher.")
@@ -34,6 +41,9 @@ class ColumnOptions(BaseModel):
         description="A circular column's turn: 360 for degrees, 1 for a time of day, 0 for none.",
     )
     fill_censored: bool = Field(False, description="Fills cells such as <0.5 or >90 with a value within their limit.")
+    applies_if: str | None = Field(
+        None, max_length=MOST_RULE_LENGTH, description="Where this condition fails, the column's gaps stay empty."
+    )
 
     @field_validator("not_gaps", mode="before", json_schema_input_type=list[str | int | float])
     @classmethod

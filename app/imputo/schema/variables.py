@@ -12,7 +12,7 @@ from imputo.schema.circle import Circle
 from imputo.stored import stored
 
 Kind = Literal["number", "integer", "category", "ordinal", "boolean", "datetime", "text"]
-Role = Literal["fill", "predictor", "ignore"]
+Role = Literal["fill", "predictor", "ignore", "group", "time"]
 
 
 @stored("variable")
@@ -49,7 +49,7 @@ class Variable:
 
     @property
     def fillable(self) -> bool:
-        return (self.used or self.constant is not None) and self.role == "fill"
+        return (self.used or self.constant is not None) and self.role in ("fill", "group", "time")
 
     def rounded(self, values: Floats) -> Floats:
         """Drops the digits of fills that mean nothing. Adding zero turns -0 into 0."""

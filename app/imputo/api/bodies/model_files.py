@@ -44,7 +44,7 @@ def _trial(path: Path) -> Iterator[Any]:
             model = FittedModel.load(path.read_bytes())
             try_out(model)
             fields: dict[str, Any] = {"method": model.method, "options": model.options, "seed": model.seed}
-            fields |= {"columns": model.describe(), "warnings": list(map(asdict, model.notices))}
+            fields |= model.summary() | {"warnings": list(map(asdict, model.notices))}
             model_report(model, fields)
     except ModelFileError as error:
         yield str(error)

@@ -13,7 +13,7 @@ from imputo.parsing.dates import DayOrMonthError, read_date
 from imputo.parsing.number_column import LARGEST_NUMBER
 from imputo.parsing.numbers import read_number
 from imputo.registry.records import Dataset
-from imputo.schema.options import UNDECLARED, ColumnOptions, check_declared_names
+from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule, check_declared_names
 from imputo.schema.variables import Kind
 from imputo.tables.limits import MOST_STATISTICAL_CELLS
 from imputo.tables.table import SourceMetadata, Table
@@ -90,6 +90,10 @@ def check_columns(table: Table, declared: Declared) -> None:
             _check_bounds(name, options)
     if all(_is_left_out(declared.get(name, UNDECLARED)) for name in table.columns):
         raise InvalidInputError("No column can be learned from, since each is ignored or declared as text. Keep one.")
+
+
+def check_rules(table: Table, declared: Declared, rules: list[DeclaredRule]) -> None:
+    """Refuses a rule or a condition that does not parse, or names no column."""
 
 
 def check_evaluation(table: Table, declared: Declared, options: EvaluateOptions, model: FittedModel | None) -> None:

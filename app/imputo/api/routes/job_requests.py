@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from imputo.api.common import ExpiresIn, Input, Reference
 from imputo.api.middleware.problems import explain
-from imputo.api.routes.job_checks import check_columns, check_evaluation, check_filling
+from imputo.api.routes.job_checks import check_columns, check_evaluation, check_filling, check_rules
 from imputo.api.routes.models import ModelName
 from imputo.errors import InvalidInputError
 from imputo.evaluation import EvaluateOptions
@@ -20,7 +20,7 @@ from imputo.registry.cache import ModelCache
 from imputo.registry.datasets import find_dataset
 from imputo.registry.models import find_model
 from imputo.registry.records import Dataset, Job, Model
-from imputo.schema.options import ColumnOptions
+from imputo.schema.options import ColumnOptions, DeclaredRule
 from imputo.tables.table import Table
 
 _ON_THE_RECORD = {"kind", "dataset", "timeout", "expires_in", "model", "like"}
@@ -59,9 +59,17 @@ class _JobIn(Input):
 class _LearningJob(_JobIn):
     seed: int = Field(0, ge=0, le=LARGEST_SEED)
     columns: dict[str, ColumnOptions] = Field({}, description="What to change about single columns.")
+    rules: list[DeclaredRule] | None = Field(
+        None,
+        max_length=200,
+        description='What holds in every row, such as "start <= end" or {"if": "job == \'no\'", "then": "pay == 0"}.',
+    )
+    find_structure: bool = Field(True, description="Whether to look for groups and time.")
+    find_rules: bool = Field(True, description="Whether to look for rules, lookups and cells that do not apply.")
 
     def check(self, outline: Table, cache: ModelCache) -> None:
         check_columns(outline, self.columns)
+        check_rules(outline, self.columns, self.rules or [])
 
     def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
         # Only what was given, since that alone overrides `like`.

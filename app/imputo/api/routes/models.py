@@ -32,7 +32,7 @@ from imputo.registry import models
 from imputo.registry.idempotency import IdempotencyKey
 from imputo.registry.records import Model
 from imputo.registry.store import Store
-from imputo.schema.variables import Kind
+from imputo.schema.variables import Kind, Role
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -86,12 +86,24 @@ class ModelColumnOut(Output):
     period: float | None = Field(None, description="The full turn of a circular column.")
     levels: list[int | float] | None = Field(None, description="The only values of a number that has few.")
     categories: list[Any] | None = None
-    role: Literal["fill", "predictor", "ignore"] | None = None
+    role: Role | None = None
     day_first: bool | None = None
     decimal: str | None = None
     date_format: str | None = None
     accuracy: AccuracyOut | None = None
     weights: dict[str, float] | None = Field(None, description="Of the method's members, in rows with few gaps.")
+
+
+class StructureOut(Output):
+    groups: list[str] = Field(description="The columns that say which rows belong together, the outermost first.")
+    time: str | None
+
+
+class RuleOut(Output):
+    rule: str
+    source: Literal["found", "declared"]
+    holds: float | None = Field(description="The share of the training rows that obey it, among those that can tell.")
+    meaning: str = Field(description="The rule in plain words.")
 
 
 class ModelOut(Output):
@@ -108,6 +120,8 @@ class ModelOut(Output):
     device: str | None
     size_bytes: int
     columns: Annotated[list[ModelColumnOut], Mended]
+    structure: Annotated[StructureOut, Mended]
+    rules: Annotated[list[RuleOut], Mended]
     warnings: Annotated[list[WarningOut], Mended]
     created_at: Moment
 

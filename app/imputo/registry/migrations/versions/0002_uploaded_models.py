@@ -5,6 +5,7 @@ from alembic import op
 
 revision = "0002"
 down_revision = "0001"
+NO_STRUCTURE = '{"groups": [], "time": null}'
 
 
 def upgrade() -> None:
@@ -17,5 +18,7 @@ def upgrade() -> None:
             models.alter_column(name, nullable=True)
         models.add_column(sa.Column("idempotency_key", sa.String))
         models.add_column(sa.Column("fingerprint", sa.String))
+        models.add_column(sa.Column("structure", sa.JSON, nullable=False, server_default=NO_STRUCTURE))
+        models.add_column(sa.Column("rules", sa.JSON, nullable=False, server_default="[]"))
     op.create_index("ix_models_idempotency_key", "models", ["idempotency_key"], unique=True)
     op.bulk_insert(aliases, kept)

@@ -1,0 +1,1 @@
+"""The columns that say which rows belong together: groups and time."""
