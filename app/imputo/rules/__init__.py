@@ -1,0 +1,1 @@
+"""What is known of a row without a model: formulas, orders, lookups and skip patterns."""
