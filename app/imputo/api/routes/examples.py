@@ -10,6 +10,21 @@ JOB: dict[str, Any] = {
     "name": "patients",
     "columns": {"bmi": {"min": 10, "max": 80, "tolerance": 2}},
 }
+JOBS: dict[str, Any] = {
+    "train": {"summary": "Train a model", "value": JOB},
+    "impute": {
+        "summary": "Fill a dataset",
+        "value": {"kind": "impute", "dataset": "patients", "model": "patients", "format": "csv", "certainty": True},
+    },
+    "evaluate": {
+        "summary": "Compare methods",
+        "value": {
+            "kind": "evaluate",
+            "dataset": "patients",
+            "options": {"methods": [{"method": "auto", "options": {"effort": "fast"}}], "repeats": 2},
+        },
+    },
+}
 IMPUTE: dict[str, Any] = {
     "model": "patients",
     "rows": [{"id": "a7", "age": 50, "waist": 101.5, "bmi": None, "systolic": 148, "smoker": None}],
