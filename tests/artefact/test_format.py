@@ -27,6 +27,7 @@ ORCHARD = DATA / "store-format-1-orchard"
 UNRELEASED_TAGS = {
     "circle",
     "structure",
+    "series-evidence",
     "cumulative-logit",
     "cumulative-regression",
     "familiarity",

@@ -1,5 +1,7 @@
 """What a model keeps from its training, so that it can say and show how it did."""
 
+from dataclasses import field
+
 import numpy as np
 
 from imputo.array_types import Floats, Mask
@@ -17,6 +19,9 @@ class Accuracy:
     baseline_right: float  # the same for the mean or the mode
     rmse: float | None = None
     baseline_rmse: float | None = None
+    # These are of the better of interpolation and the group's mean, in a table with groups or time.
+    related_right: float | None = None
+    related_rmse: float | None = None
 
 
 @stored("column-evidence")
@@ -33,6 +38,17 @@ class ColumnEvidence:
     interval: Floats | None  # [cells, 2], at the level 0.9
 
 
+@stored("series-evidence")
+class SeriesEvidence:
+    """A stretch of one column in one group of the training table, with the model's fills."""
+
+    column: int
+    times: Floats
+    values: Floats  # NaN in the gaps
+    fills: Floats  # NaN where observed, as the intervals are
+    intervals: Floats  # [rows, 2], at the level 0.9
+
+
 @stored("evidence")
 class Evidence:
     columns: list[ColumnEvidence]
@@ -40,3 +56,4 @@ class Evidence:
     # These are the training rows' sorted fingerprints. Files of format 1 have none.
     rare_rows: np.ndarray | None = None
     common_rows: np.ndarray | None = None
+    series: list[SeriesEvidence] = field(default_factory=list)

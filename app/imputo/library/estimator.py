@@ -119,7 +119,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             raise InputError(f"random_state must lie between 0 and {LARGEST_SEED}.")
         return int(self.random_state)
 
-    def _train(self, table: Table, declared: dict[str, ColumnOptions]) -> FittedModel:
+    def _train(self, table: Table, declared: dict[str, ColumnOptions], has_names: bool) -> FittedModel:
         like = Imputer.load(self.like, device="cpu") if isinstance(self.like, str | PathLike) else self.like
         with progress_bar("fit", self.progress) as report, working_limits():
             return fit(
@@ -128,7 +128,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 options=self._method_options(),
                 columns=declared,
                 rules=self.rules,
-                find_structure=self.find_structure,
+                find_structure=self.find_structure and has_names,
                 find_rules=self.find_rules,
                 like=like._model if like else None,
                 seed=self._seed(),
@@ -156,7 +156,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 for name in (field.name for field in sent.schema if is_number(field.type)):
                     declared[name] = _as_measurements(sent.table, name, declared.get(name, UNDECLARED))
             try:
-                model = self._train(sent.table, declared)
+                model = self._train(sent.table, declared, has_names=not is_array)
                 self._adopt(model, model.schema.variables, model.columns)
                 notices += model.notices
             except InvalidInputError as error:
