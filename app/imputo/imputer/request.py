@@ -16,7 +16,7 @@ from imputo.parsing.columns import Column, is_json
 from imputo.parsing.number_column import NumberColumn, request_mark_notices, written_limit
 from imputo.parsing.suspects import Suspects
 from imputo.schema.variables import Variable
-from imputo.tables.cells import folded, key_of
+from imputo.tables.cells import FEW_CELLS, folded, key_of
 from imputo.tables.table import PANDAS_INDEX, Table, bad_cell, match_names
 
 
@@ -51,19 +51,57 @@ def _listed(names: list[str]) -> str:
     return f"{listed}, ..." if len(names) > 20 else listed
 
 
+def _find_id_column(name: str, table: Table) -> str:
+    if (found := match_names([name], table.columns).get(name)) is None:
+        raise InvalidInputError(f"id_column is {quoted(name)}, but the rows have no such column. Name one they have.")
+    return found
+
+
+def _as_sent(column: Column, name: str, table: Table) -> Column:
+    """Gives the column the request's name for it, and the request's gap markers."""
+    markers = table.metadata.options.gap_markers
+    if name == column.name and not markers:
+        return column
+    return replace(column, name=name, gap_markers=[*column.gap_markers, *map(key_of, markers)])
+
+
+class _ModelColumns(NamedTuple):
+    """What every request needs of a model's columns."""
+
+    names: list[str]
+    columns: list[Column]
+    numeric: set[str]  # the names of the numbers
+
+
+def _model_columns(model: FittedModel) -> _ModelColumns:
+    """The model keeps these, since working them out takes longer than reading a row."""
+    kept = vars(model)
+    if "_model_columns" not in kept:
+        columns = list(model.columns)
+        for index, variable in enumerate(model.schema.variables):
+            if not variable.used and variable.constant is None and columns[index].type != "text":
+                # Whatever such a column holds is carried along, also if training saw it empty and took it for numbers.
+                columns[index] = Column(variable.name, "text", columns[index].gap_markers)
+        numeric = {column.name for column in model.columns if isinstance(column, NumberColumn)}
+        kept["_model_columns"] = _ModelColumns(model.column_names, columns, numeric)
+    return kept["_model_columns"]
+
+
 class Request:
     """Settles once how a table is read, so that its chunks all get the answer that the whole would."""
 
     def __init__(self, model: FittedModel, table: Table, options: FillOptions) -> None:
         self.variables = variables = model.schema.variables
-        self.options, self._names = options, match_names(model.column_names, table.columns)
-        self._id_column = self._find_id_column(table)
-        absent = [variable for variable in variables if variable.name not in self._names]
-        self.absent = [variable.name for variable in absent if variable.fillable]
-        if len(self._names) < len(table.columns):
-            self._check_unknown_columns(table, [f.name for f in absent if f.fillable or f.used])
-        numeric = {self._names.get(own.name, "") for own in model.columns if isinstance(own, NumberColumn)}
-        self.columns = [self._column(*pair, table, numeric) for pair in zip(variables, model.columns, strict=True)]
+        self.options, self._id_column = options, None
+        if options.id_column is not None and table.row_count:
+            self._id_column = _find_id_column(options.id_column, table)
+        self.absent: list[str] = []
+        names, columns, numeric = _model_columns(model)
+        if table.columns.keys() != set(names) or table.metadata.options.gap_markers:
+            matched = self._match(names, table)
+            columns = [_as_sent(column, matched.get(column.name, column.name), table) for column in columns]
+            numeric = {matched[name] for name in numeric if name in matched}
+        self.columns = [column.for_request(table, numeric) for column in columns]
         self.shifts = self._shifts() if options.delta else {}
         self._schema = model.schema
         self.warnings = WarningCollector(variables, self.columns, table)
@@ -71,19 +109,19 @@ class Request:
             if isinstance(column, NumberColumn):
                 self.warnings.notices += request_mark_notices(table, column, numeric)
 
-    def _find_id_column(self, table: Table) -> str | None:
-        if (name := self.options.id_column) is None or not table.row_count:
-            return None
-        if (found := match_names([name], table.columns).get(name)) is None:
-            raise InvalidInputError(
-                f"id_column is {quoted(name)}, but the rows have no such column. Name one they have."
-            )
-        return found
+    def _match(self, names: list[str], table: Table) -> dict[str, str]:
+        """Gives the request's name for each of the model's columns that it has, and notes the absent ones."""
+        matched = match_names(names, table.columns)
+        absent = [variable for variable in self.variables if variable.name not in matched]
+        self.absent = [variable.name for variable in absent if variable.fillable]
+        if len(matched) < len(table.columns):
+            self._check_unknown_columns(table, list(matched.values()), [f.name for f in absent if f.fillable or f.used])
+        return matched
 
-    def _check_unknown_columns(self, table: Table, absent: list[str]) -> None:
-        matched = {*self._names.values(), self._id_column}
+    def _check_unknown_columns(self, table: Table, known: list[str], absent: list[str]) -> None:
+        matched = {*known, self._id_column}
         unknown = [name for name in table.columns if name not in matched and not name.startswith(PANDAS_INDEX)]
-        if unknown and not self._names:
+        if unknown and not known:
             hint = "Add the header" if "column_1" in unknown else "Check the model, the header and the delimiter"
             raise InvalidInputError(
                 f"None of the request's columns, {_listed(unknown)}, is one of the model's: "
@@ -95,20 +133,11 @@ class Request:
                 "was renamed, give it its old name. If not, set allow_absent_columns."
             )
         # Rows that spell a key in two ways would get a fill under one name beside their value under the other.
-        spellings = {folded(name): name for name in self._names.values()} if unknown else {}
+        spellings = {folded(name): name for name in known} if unknown else {}
         for name in unknown if is_json(table) else ():
             if folded(name) in spellings:
                 other = quoted(spellings[folded(name)])
                 raise InvalidInputError(f"The rows have both {other} and {quoted(name)}. Spell it one way.")
-
-    def _column(self, variable: Variable, column: Column, table: Table, numeric: set[str]) -> Column:
-        if not variable.used and variable.constant is None and column.type != "text":
-            # Whatever such a column holds is carried along, also where training saw it empty and took it for numbers.
-            column = Column(column.name, "text", column.gap_markers)
-        name, markers = self._names.get(column.name, column.name), table.metadata.options.gap_markers
-        if name != column.name or markers:
-            column = replace(column, name=name, gap_markers=[*column.gap_markers, *map(key_of, markers)])
-        return column.for_request(table, numeric)
 
     def _shifts(self) -> dict[int, float]:
         """Gives each shift under its variable's position, in that variable's own unit."""
@@ -133,16 +162,24 @@ class Request:
             shifts[shiftable[names[name]]] = shift
         return shifts
 
-    def read(self, chunk: Table) -> Reading:
+    def _lenient_values(self, chunk: Table) -> Floats:
+        if (rows := chunk.json_rows) and len(rows) <= FEW_CELLS:  # An array for each column would take far longer.
+            return np.array([[column.lenient_value(row.get(column.name)) for column in self.columns] for row in rows])
         values = np.empty((chunk.row_count, len(self.columns)), order="F")
         for index, column in enumerate(self.columns):
             present = column.name in chunk.columns
             values[:, index] = column.lenient_values(chunk.columns[column.name]) if present else np.nan
-        gaps, unseen = np.isnan(values), (values == UNSEEN) & self._schema.has_levels
+        return values
+
+    def read(self, chunk: Table) -> Reading:
+        values = self._lenient_values(chunk)
+        gaps = np.isnan(values)
         limits = self._take_limits(chunk, values) if np.count_nonzero(np.isinf(values)) else None
-        self.warnings.gap_counts += gaps.sum(0)
-        if self.warnings.count("unseen_category", chunk, unseen):
-            values[unseen] = np.nan
+        self.warnings.gap_counts += gaps[0] if chunk.row_count == 1 else gaps.sum(0)
+        if any(self._schema.levels):
+            unseen = (values == UNSEEN) & self._schema.has_levels
+            if self.warnings.count("unseen_category", chunk, unseen):
+                values[unseen] = np.nan
         for index, column in enumerate(self.columns):
             if column.suspects:
                 self._set_aside(chunk, index, values[:, index], column.suspects)

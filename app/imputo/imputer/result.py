@@ -1,7 +1,7 @@
 """What a model says of a table's gaps, as rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -31,14 +31,14 @@ class ColumnResult:
     draws: Floats
     raw: Floats
     withheld: Mask | None = None  # fills that are too uncertain to give
+    rows: Indices = field(init=False)  # those of the gaps
+
+    def __post_init__(self) -> None:
+        self.rows = self.read.gaps.nonzero()[0]
 
     @property
     def name(self) -> str:
         return self.read.column.name
-
-    @property
-    def rows(self) -> Indices:
-        return self.read.gaps.nonzero()[0]
 
     @property
     def chances(self) -> Floats:
@@ -78,10 +78,13 @@ class Result:
     draw_count: int
     notices: list[Notice]
 
-    @cached_property
+    @property
     def _sent(self) -> list[Row]:
-        if (table := self.table).json_rows is not None:
-            return table.json_rows
+        return self._typed_rows if self.table.json_rows is None else self.table.json_rows
+
+    @cached_property
+    def _typed_rows(self) -> list[Row]:
+        table = self.table
         known = {column.name: column for column in self.reading.columns}
         columns = [typed_cells(table, name, known) for name in table.columns]
         rows = zip(*columns, strict=True) if columns else [()] * table.row_count
@@ -93,10 +96,10 @@ class Result:
         """`withheld` picks the gaps that are, or are not, too uncertain to fill."""
         found: list[Row] = [{} for _ in range(self.table.row_count)] if start is None else list(map(dict, start))
         for column in self.columns:
-            if withheld and column.withheld is None:
+            if (withheld and column.withheld is None) or not (own := cells(column)):
                 continue
             name = column.name
-            pairs: Iterator[tuple[int, Any]] = zip(column.rows.tolist(), cells(column), strict=False)
+            pairs: Iterator[tuple[int, Any]] = zip(column.rows.tolist(), own, strict=False)
             if withheld is not None and column.withheld is not None:
                 pairs = compress(pairs, column.withheld == withheld)
             for row, cell in pairs:
