@@ -19,6 +19,7 @@ from imputo.api.middleware.paths import Paths
 from imputo.api.middleware.problems import DOCUMENTED, answer_errors_with_problems
 from imputo.api.routes import about, datasets, impute, jobs, metrics, models, pages, pool
 from imputo.api.waiting import JobWatcher
+from imputo.api.workbench.site import add_pages
 from imputo.jobs.queue import JobQueue
 from imputo.numerics.devices import select_device
 from imputo.registry.cache import ModelCache
@@ -44,18 +45,6 @@ def _release_waiters_on_signal(watcher: JobWatcher) -> None:
             signal.signal(kind, partial(release, signal.getsignal(kind)))
 
 
-def _add_authorize_button(app: FastAPI) -> None:
-    """To /docs. The guard does the checking."""
-    plain = app.openapi
-
-    def with_key() -> dict[str, Any]:
-        schema = plain()
-        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        return schema | {"security": [{"key": []}]}
-
-    app.openapi = with_key  # type: ignore[method-assign]
-
-
 def create_app(settings: Settings) -> FastAPI:
     device, store = select_device(settings.device), Store(settings, "api")
     keys = accepted_keys(settings)
@@ -75,23 +64,22 @@ def create_app(settings: Settings) -> FastAPI:
         description=DESCRIPTION,
         version=about.VERSION,
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         # FastAPI's own telemetry would record exceptions' messages, which can quote a cell.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         static_url=DOCS_FILES,
         responses=DOCUMENTED,
-        swagger_ui_parameters={"tryItOutEnabled": True, "defaultModelsExpandDepth": 0, "validatorUrl": None},
     )
     app.state.service = service
     app.router.routes.append(impute.route)
     for resource in (impute, datasets, jobs, pool, models, pages, about, metrics):
         app.include_router(resource.router)
+    add_pages(app, keys)
     app.add_middleware(Guard, keys, int(settings.max_body_mb * 2**20), settings.max_requests)
     app.add_middleware(Observer)
     app.add_middleware(Paths, settings.root_path)
     answer_errors_with_problems(app)
     answer_faults_with_problems(app)
-    if keys:
-        _add_authorize_button(app)
     return app
