@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 
 from imputo.api.admission import Lane
 from imputo.api.bodies import spool as spools
-from imputo.api.bodies.answers import json_answer
+from imputo.api.bodies.answers import json_answer, short_json_answer
 from imputo.api.bodies.spool import Spool
 from imputo.api.middleware.guard import Guard
 from imputo.errors import InvalidInputError, TooLargeError
@@ -45,7 +45,7 @@ def body_of(response):
 
 
 def answer(table, spool=None, **options):
-    return json_answer("m", garden_model("mean"), table, FillOptions(seed=1, **options), spool)
+    return json_answer("m", garden_model("mean"), table, FillOptions(seed=1, **options), spool or spools.Spool())
 
 
 @pytest.mark.parametrize("in_memory", [100, 50_000, 10**6])
@@ -63,6 +63,8 @@ def test_an_answer_made_in_chunks_is_that_of_the_whole(monkeypatch, rows, in_mem
     for part in ("rows", "certainty", "intervals", "probabilities", "withheld", "raw", "draws"):
         assert found[part] == list(getattr(whole, part)())
     assert found["warnings"] == list(map(vars, whole.notices))
+    short = short_json_answer("m", garden_model("mean"), table_from_rows(rows), FillOptions(seed=1, **options))
+    assert (short.body, dict(short.headers)) == (body, dict(response.headers))
 
 
 def test_chunks_shrink_for_categories_draws_and_long_cells(monkeypatch):

@@ -15,7 +15,7 @@ from imputo.api.common import Output, WarningOut
 from imputo.errors import Notice
 from imputo.imputer.bulk import BulkOptions, fill_stream
 from imputo.imputer.chunking import chunks_to_fill
-from imputo.imputer.filling import Filling
+from imputo.imputer.filling import Filling, impute
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
 from imputo.imputer.result import Result, Row
@@ -33,12 +33,6 @@ _FORMATS: dict[str, Format] = {media_type: form for form, media_type in MEDIA_TY
     "text/*": "csv",
 }
 _ANY = ("*/*", "application/*", "application/octet-stream")
-_ALWAYS: dict[bytes, Callable[[Result], list[Row]]] = {
-    b"rows": Result.rows,
-    b"certainty": Result.certainty,
-    b"intervals": Result.intervals,
-    b"probabilities": Result.probabilities,
-}
 
 
 class ImputeOut(Output):
@@ -53,6 +47,7 @@ class ImputeOut(Output):
         None, description="With min_certainty: for each cell that stays empty, the certainty that its fill had."
     )
     raw: list[dict[str, Any]] | None = Field(None, description="Discriminator scores, or dropout passes.")
+    structure: dict[str, Any] | None = Field(None, description="For a model with groups or time: their columns.")
     warnings: list[WarningOut]
 
 
@@ -102,15 +97,40 @@ class _JsonList:
         return [before + b"[", *self._pieces, b"]"]
 
 
-def json_answer(
-    model_id: str, model: FittedModel, table: Table, options: FillOptions, spool: Spool | None = None
-) -> Response:
-    filling, spool = Filling(model, table, options), spool or Spool()
-    asked = dict(_ALWAYS)
+def _lists_asked(options: FillOptions) -> dict[str, Callable[[Result], list[Row]]]:
+    """The lists of a JSON answer that have an entry for each row."""
+    asked: dict[str, Callable[[Result], list[Row]]] = {
+        "rows": Result.rows,
+        "certainty": Result.certainty,
+        "intervals": Result.intervals,
+        "probabilities": Result.probabilities,
+    }
     if "min_certainty" in options.model_fields_set:
-        asked[b"withheld"] = Result.withheld
+        asked["withheld"] = Result.withheld
     if options.raw:
-        asked[b"raw"] = Result.raw
+        asked["raw"] = Result.raw
+    return asked
+
+
+def _last_fields(model: FittedModel, notices: list[Notice]) -> dict[str, Any]:
+    if model.structure:
+        return {"structure": model.structure.describe(model.column_names), "warnings": notices}
+    return {"warnings": notices}
+
+
+def short_json_answer(model_id: str, model: FittedModel, table: Table, options: FillOptions) -> Response:
+    """Gives the bytes of `json_answer` in one piece, which is quicker for a few rows."""
+    result = impute(model, table, options)
+    answer: dict[str, Any] = {"model": model_id, "seed": result.seed}
+    for name, rows_of in _lists_asked(options).items():
+        answer[name] = rows_of(result)
+    answer["draws"] = list(result.draws())
+    answer |= _last_fields(model, result.notices)
+    return Response(json_bytes(answer), headers={"Imputo-Model": model_id}, media_type=MEDIA_TYPES["json"])
+
+
+def json_answer(model_id: str, model: FittedModel, table: Table, options: FillOptions, spool: Spool) -> Response:
+    filling, asked = Filling(model, table, options), _lists_asked(options)
     lists, draws = {name: _JsonList(spool) for name in asked}, [_JsonList(spool) for _ in range(options.draws)]
     for chunk in chunks_to_fill(model, table, options, as_json=True):
         spool.check()
@@ -121,11 +141,11 @@ def json_answer(
             draw.extend(result.draw(number))
     pieces: list[Piece] = [b'{"model":%b,"seed":%d' % (json_bytes(model_id), filling.seed)]
     for name, listed in lists.items():
-        pieces += listed.pieces(b',"%b":' % name)
+        pieces += listed.pieces(b',"%b":' % name.encode())
     pieces.append(b',"draws":[')
     for number, draw in enumerate(draws):
         pieces += draw.pieces(b"," if number else b"")
-    pieces.append(b'],"warnings":%b}' % json_bytes(filling.notices()))
+    pieces.append(b"]," + json_bytes(_last_fields(model, filling.notices()))[1:])
     return spool.response(pieces, MEDIA_TYPES["json"], {"Imputo-Model": model_id})
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from starlette.routing import Route
 
 from imputo.api.admission import SMALL_BYTES, Turn
-from imputo.api.bodies.answers import ImputeOut, choose_format, file_answer, json_answer
+from imputo.api.bodies.answers import ImputeOut, choose_format, file_answer, json_answer, short_json_answer
 from imputo.api.bodies.spool import Spool, check_answer_size
 from imputo.api.bodies.surrogates import refuse_surrogates
 from imputo.api.bodies.uploads import RowsBody, Upload, describe_upload, receive_upload, with_fields
@@ -94,7 +94,9 @@ async def _answer_if_tiny(service: Service, upload: Upload, accept: str) -> Resp
     if table.row_count > TINY_ROWS or options.draws or options.raw or choose_format(accept, table) != "json":
         return None
     model_id, model = await service.model(options.model)
-    return json_answer(model_id, model, table, options) if _cells(model, table, options) <= TINY_CELLS else None
+    if _cells(model, table, options) > TINY_CELLS:
+        return None
+    return short_json_answer(model_id, model, table, options)
 
 
 def _read_and_answer(service: Service, upload: Upload, accept: str, need: int, turn: Turn) -> Response:
