@@ -6,7 +6,19 @@ from pathlib import Path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-_ROUTES = ("datasets", "docs", "health", "impute", "jobs", "methods", "metrics", "models", "openapi.json", "pool")
+_ROUTES = (
+    "datasets",
+    "docs",
+    "health",
+    "impute",
+    "jobs",
+    "methods",
+    "metrics",
+    "models",
+    "openapi.json",
+    "pool",
+    "workbench",
+)
 
 
 class Settings(BaseSettings):

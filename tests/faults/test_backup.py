@@ -12,7 +12,7 @@ def test_a_backup_taken_during_a_job_restores_everything_into_another_kind_of_st
     api, backup, new = cluster.api, tmp_path / "backup", tmp_path / "new"
     model = api.model(name="kept")
     api.put("/models/kept/aliases/prod")
-    bulk = api.finished(kind="impute", model=model)
+    bulk = api.finished(kind="impute", model=model, changes=True)
     with cluster.holding("training") as is_held:
         running, queued = cluster.named_job(), cluster.named_job()
         is_held()
@@ -20,7 +20,8 @@ def test_a_backup_taken_during_a_job_restores_everything_into_another_kind_of_st
 
     def state(server):
         filled = server.post("/impute", json={"model": "kept@prod", "rows": [{}], "draws": 1, "seed": 0}).json()
-        return filled, server.get("/datasets").json(), server.get(f"/jobs/{bulk['id']}/result").content
+        files = [server.get(f"/jobs/{bulk['id']}/{part}").raise_for_status().content for part in ("result", "changes")]
+        return filled, server.get("/datasets").json(), files
 
     def contents():
         return {path: path.read_bytes() for path in backup.rglob("*") if path.is_file()}

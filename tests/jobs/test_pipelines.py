@@ -96,8 +96,10 @@ def test_a_full_queue_is_refused_and_what_queued_jobs_need_is_kept(server):
         assert "needs this model" in refusal(server.delete(f"/models/{model}"), 409)
         assert "cancel" in refusal(server.delete(f"/jobs/{blocking['id']}"), 409)
         server.patch(f"/datasets/{brief}", json={"expires_in": 0.001}).raise_for_status()
+        server.patch(f"/models/{model}", json={"expires_in": 0.001}).raise_for_status()
         witness = server.dataset(expires_in=0.001)
         until(lambda: server.get(f"/datasets/{witness}").status_code == 404)
+        server.patch(f"/models/{model}", json={"expires_in": None}).raise_for_status()
     finally:
         server.post(f"/jobs/{blocking['id']}/cancel")
     assert [server.look(job, WAIT)["status"] for job in queued] == ["succeeded"] * 5
@@ -119,6 +121,36 @@ def test_deleting_a_result_or_letting_it_expire_frees_the_disk(server, dataset, 
         assert server.look(job)["status"] == "succeeded"
         assert "again" in refusal(server.get(f"/jobs/{job['id']}/result"), 410)
     refusal(server.get(f"/jobs/{forgotten['id']}"), 404)
+
+
+@pytest.mark.slow
+def test_an_expired_model_goes_once_no_alias_points_to_it(server):
+    promoted = server.model(name="brief", expires_in=3600)
+    assert server.put("/models/brief/aliases/prod").json()["expires_at"]
+    server.patch("/models/brief@prod", json={"expires_in": 0.001}).raise_for_status()
+    file = server.get(f"/models/{promoted}/file").content
+    uploaded = server.post("/models", params={"expires_in": 0.001}, content=file).json()["id"]
+    until(lambda: server.get(f"/models/{uploaded}").status_code == 404)
+    assert server.post("/impute", json={"model": "brief@prod", "rows": [{}]}).is_success
+    server.delete("/models/brief/aliases/prod")
+    until(lambda: server.get(f"/models/{promoted}").status_code == 404)
+    until(lambda: len(server.files("models")) == server.get("/models").json()["total"])
+
+
+def test_a_jobs_table_of_changes_lasts_as_long_as_its_result(server, dataset, model):
+    before, body = server.files("results"), {"kind": "impute", "model": model, "dataset": dataset}
+    job = server.finished(changes=True, key=["id"], format="parquet", **body)
+    filled, changes = (
+        pd.read_parquet(io.BytesIO(server.get(f"/jobs/{job['id']}/{part}").content)) for part in ("result", "changes")
+    )
+    bmi = changes[changes.column == "bmi"]
+    assert bmi.fill.astype(float).tolist() == filled.set_index("id").bmi[bmi.id].tolist()
+    assert len(changes) == pd.read_csv(io.BytesIO(CSV)).isna().sum().sum() and set(changes.model) == {model}
+    server.delete(f"/jobs/{job['id']}/result")
+    refusal(server.get(f"/jobs/{job['id']}/changes"), 410)
+    assert server.files("results") == before
+    assert "no such column" in refusal(server.post("/jobs", json=body | {"changes": True, "key": ["x"]}), 422)
+    assert "apart" in refusal(server.post("/jobs", json=body | {"changes": True, "draws": 2}), 422)
 
 
 def test_a_job_past_its_time_limit_fails_alone(server):

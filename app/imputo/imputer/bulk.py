@@ -5,6 +5,7 @@ know its types before its first row, and a bad cell in the last row must leave n
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -15,11 +16,13 @@ from pydantic import Field, model_validator
 
 from imputo.array_types import Floats
 from imputo.errors import Notice
+from imputo.imputer.changes import ChangeLog, Changes, logging_changes
 from imputo.imputer.chunking import chunks_to_fill
 from imputo.imputer.filling import Filling
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
 from imputo.imputer.result import ColumnResult
+from imputo.imputer.review import Review
 from imputo.io.sheet import Block, Patch, Sheet, check_added_names
 from imputo.io.writing import result_format, write_sheet
 from imputo.tables.limits import check_result_size
@@ -51,6 +54,19 @@ class BulkOptions(FillOptions):
         return self.format or result_format(table, 1 + self.draws)
 
 
+class AuditedOptions(BulkOptions):
+    changes: bool = Field(False, description="Also makes a table with a row for each cell that was changed.")
+    key: list[str] = Field([], max_length=32, description="The columns that identify a row in that table.")
+
+    @model_validator(mode="after")
+    def _fit_the_changes(self) -> Self:
+        if self.changes and self.draws:
+            raise ValueError("changes lists the best fills, and a file of draws has none; ask for them apart")
+        if self.key and not self.changes:
+            raise ValueError("key applies only to the table of changes; ask for that too")
+        return self
+
+
 @dataclass(frozen=True)
 class Written:
     seed: int
@@ -58,6 +74,27 @@ class Written:
     media_type: str
     suffix: str
     notices: list[Notice]
+
+
+def _best_fills(result: ColumnResult) -> Floats:
+    fills = result.read.variable.rounded(result.fill)
+    if result.withheld is not None:
+        fills[result.withheld] = np.nan
+        fills[result.withheld & result.read.are_censored(result.rows)] = _AS_SENT
+    return fills
+
+
+def _certainty(result: ColumnResult) -> Floats:
+    """It is rounded down, so that a cell that stays empty never shows the certainty that was asked for."""
+    return np.floor(result.chances * 10**CERTAINTY_DECIMALS + 1e-6) / 10**CERTAINTY_DECIMALS
+
+
+def _log_changes(log: ChangeLog, chunk: Table, results: list[ColumnResult]) -> None:
+    for result in results:
+        fills = _best_fills(result)
+        changed = fills != _AS_SENT
+        intervals = result.read.variable.rounded(result.intervals[changed])
+        log.add(chunk, result, Patch(result.rows[changed], fills[changed]), _certainty(result)[changed], intervals)
 
 
 class _Spool:
@@ -70,15 +107,9 @@ class _Spool:
     def add(self, results: list[ColumnResult]) -> None:
         self.places.append({})
         for result in results:
-            rounded = result.read.variable.rounded
-            fills = rounded(result.fill)
-            if result.withheld is not None:
-                fills[result.withheld] = np.nan
-                fills[result.withheld & result.read.are_censored(result.rows)] = _AS_SENT
-            # Rounded down, so that a cell that stays empty never shows the certainty that was asked for.
-            certainty = np.floor(result.chances * 10**CERTAINTY_DECIMALS + 1e-6) / 10**CERTAINTY_DECIMALS
+            fills, draws = _best_fills(result), result.read.variable.rounded(result.draws.T)
             self.places[-1][result.name] = (self._file.tell(), fills.nbytes)
-            self._file.write(np.vstack([result.rows, certainty, fills, rounded(result.draws.T)], dtype=float).tobytes())
+            self._file.write(np.vstack([result.rows, _certainty(result), fills, draws], dtype=float).tobytes())
 
     def array(self, chunk: int, name: str, number: int) -> Floats:
         start, size = self.places[chunk][name]
@@ -124,6 +155,8 @@ def fill_stream(
     options: BulkOptions,
     report: Callable[[float], None] = lambda _: None,
     folder: Path | None = None,
+    log: ChangeLog | None = None,
+    review: Review | None = None,
 ) -> Written:
     """`report` is called for each chunk, and may raise to stop the work. `folder` is where the temporary file goes."""
     filling, copies = Filling(model, table, options), 1 + options.draws
@@ -132,7 +165,12 @@ def fill_stream(
     with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder) if folder else None) as file:
         spool = _Spool(file)
         for chunk in chunks_to_fill(model, table, options):
-            spool.add(filling.fill(chunk, intervals=False)[1])
+            results = filling.fill(chunk, intervals=log is not None)[1]
+            spool.add(results)
+            if log:
+                _log_changes(log, chunk, results)
+            if review:
+                review.add(request, chunk, results)
             report(FILLING_SHARE * ((chunk.first_row + chunk.row_count) / max(1, table.row_count)))
         notices = filling.notices()
 
@@ -156,6 +194,9 @@ def fill_into(
     target: Path,
     options: BulkOptions,
     report: Callable[[float], None] = lambda _: None,
+    changes: Changes | None = None,
+    review: Review | None = None,
 ) -> Written:
-    with target.open("wb") as sink:
-        return fill_stream(model, table, sink, options, report, target.parent)
+    with target.open("wb") as sink, ExitStack() as opened:
+        log = opened.enter_context(logging_changes(changes, table, options.row_offset)) if changes else None
+        return fill_stream(model, table, sink, options, report, target.parent, log, review)

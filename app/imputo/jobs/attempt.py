@@ -122,6 +122,7 @@ class Attempt:
             "request": job.request,
             "dataset": self._fetch(held, Dataset, job.dataset),
             "model": job.needs_model and self._fetch(held, Model, job.needs_model),
+            "model_id": job.needs_model,
             "output": str(output),
         }
         self._child.start(order)
@@ -132,8 +133,12 @@ class Attempt:
             raise
         held.callback(self._trim_child)
         folder, suffix = "models" if "model" in done else "results", f".{done['suffix']}"
-        key = self._through_outages(lambda: held.enter_context(self._store.files.adding(output, folder, suffix)))
-        self._through_outages(lambda: self._publish(key, done))
+        key = self._add_file(held, output, folder, suffix)
+        changes = self._add_file(held, Path(done["changes"]), folder, ".parquet") if done.get("changes") else None
+        self._through_outages(lambda: self._publish(key, changes, done))
+
+    def _add_file(self, held: ExitStack, path: Path, folder: str, suffix: str) -> str:
+        return self._through_outages(lambda: held.enter_context(self._store.files.adding(path, folder, suffix)))
 
     def _trim_child(self) -> None:
         """Gives back the memory that the job took. Under a limit, the next job must not be charged for any of it."""
@@ -174,7 +179,7 @@ class Attempt:
                     job.progress = progress
             self._next_write = time.monotonic() + WRITE_EVERY_SECONDS
 
-    def _publish(self, key: str, done: Message) -> None:
+    def _publish(self, key: str, changes: str | None, done: Message) -> None:
         """The result appears and the job succeeds in one transaction."""
         with self._store.writing() as session:
             if not (job := self._own(session)):
@@ -184,8 +189,12 @@ class Attempt:
             if "model" in done:
                 asked = {name: job.request[name] for name in ("name", "method", "options", "seed")}
                 made = {"file": key, "size_bytes": file.size_bytes, "warnings": job.warnings, **done["model"]}
-                add_model(session, Model(id=job.id, dataset=job.dataset, **asked, **made))
+                add_model(
+                    session, Model(id=job.id, dataset=job.dataset, expires_at=after(job.expires_in), **asked, **made)
+                )
                 job.model = job.id
             else:
                 job.file, job.media_type, job.expires_at = key, done["media_type"], after(job.expires_in)
+                job.changes_file = changes and self._store.files.keep(session, changes).key
+                job.gaps, job.least_certain = done.get("gaps"), done.get("least_certain")
             finish(job, "succeeded")

@@ -16,9 +16,11 @@ import torch
 from imputo.errors import ImputoError
 from imputo.evaluation import EvaluateOptions, evaluate
 from imputo.evaluation.training_rows import training_rows_notice
-from imputo.imputer.bulk import BulkOptions, fill_into
+from imputo.imputer.bulk import AuditedOptions, fill_into
+from imputo.imputer.changes import Changes
 from imputo.imputer.fitting import fit
 from imputo.imputer.model import FittedModel
+from imputo.imputer.review import Review
 from imputo.io.datasets import open_dataset
 from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
 from imputo.numerics.devices import device_for_work, select_device
@@ -36,6 +38,7 @@ class Task:
     request: dict[str, Any]
     table: Table
     model: FittedModel | None
+    model_id: str | None
     output: Path
     device: torch.device
     report: Callable[[float], None]
@@ -72,9 +75,18 @@ def _train(task: Task) -> Message:
 
 
 def _impute(task: Task) -> Message:
-    assert task.model
-    written = fill_into(task.model, task.table, task.output, BulkOptions.model_validate(task.request), task.report)
-    return {"suffix": written.suffix, "media_type": written.media_type, "warnings": list(map(asdict, written.notices))}
+    assert task.model and task.model_id
+    options = AuditedOptions.model_validate(task.request)
+    changes = Changes(task.output.with_name("changes"), options.key, task.model_id) if options.changes else None
+    review = Review()
+    written = fill_into(task.model, task.table, task.output, options, task.report, changes, review)
+    return {
+        "suffix": written.suffix,
+        "media_type": written.media_type,
+        "warnings": list(map(asdict, written.notices)),
+        "changes": str(changes.path) if changes else None,
+        **review.summary(),
+    }
 
 
 def _evaluate(task: Task) -> Message:
@@ -122,7 +134,8 @@ def _perform(order: Message, wanted_device: str, channel: Connection) -> Message
     table = open_dataset(Path(order["dataset"]))
     device = device_for_work(wanted_device, table.row_count * len(table.columns))
     model = FittedModel.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
-    return KINDS[order["kind"]](Task(order["request"], table, model, Path(order["output"]), device, report))
+    task = Task(order["request"], table, model, order["model_id"], Path(order["output"]), device, report)
+    return KINDS[order["kind"]](task)
 
 
 def serve(channel: Connection, wanted_device: str) -> None:

@@ -13,14 +13,15 @@ from imputo.errors import ConflictError, NotFoundError, SetupError
 from imputo.registry.database import Database
 from imputo.registry.files import Files
 from imputo.registry.keys import KEY_FILE
-from imputo.registry.records import Base, File, Job, Process
+from imputo.registry.records import FILE_COLUMNS, Base, File, Job, Process, SignIn
 from imputo.registry.storage import Folder, sync
 from imputo.registry.store import REGISTRY, Store
 from imputo.registry.upkeep import keeping_up
 from imputo.settings import Settings
 
-# The files table is written as the files are. Processes are not copied, and neither is the queue: a worker rebuilds it.
-_RECORDS = [table for table in Base.metadata.sorted_tables if table not in (File.__table__, Process.__table__)]
+# The files table is written as the files are. Processes and sign-ins are not copied, and a worker rebuilds the queue.
+_LEFT_OUT = (File.__table__, Process.__table__, SignIn.__table__)
+_RECORDS = [table for table in Base.metadata.sorted_tables if table not in _LEFT_OUT]
 
 Snapshot = dict[Table, list[dict[str, Any]]]
 
@@ -31,7 +32,7 @@ def _snapshot(database: Database) -> Snapshot:
 
 
 def _file_keys(snapshot: Snapshot) -> set[str]:
-    return {row["file"] for rows in snapshot.values() for row in rows if row.get("file")}
+    return {row[name] for rows in snapshot.values() for row in rows for name in FILE_COLUMNS if row.get(name)}
 
 
 def _require_empty(session: Session) -> None:
@@ -60,8 +61,8 @@ def _copy(database: Database, files: Files, target: Store) -> str:
             _require_empty(session)
             for table, rows in snapshot.items():
                 for row in rows:
-                    if row.get("file"):
-                        row["file"] = target.files.keep(session, copies[row["file"]]).key
+                    for name in filter(row.get, FILE_COLUMNS):
+                        row[name] = target.files.keep(session, copies[row[name]]).key
                     session.execute(insert(table), row)
             released = {"status": "queued", "progress": 0.0, "worker": None, "started_at": None}
             session.execute(update(Job).where(Job.status == "running").values(released))

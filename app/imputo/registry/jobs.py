@@ -68,18 +68,27 @@ def result_file(job: Job) -> str:
     return job.file
 
 
+def changes_file(job: Job) -> str:
+    if not job.request.get("changes"):
+        raise NotFoundError('The job has no table of changes. Start an impute job with "changes": true.')
+    result_file(job)
+    assert job.changes_file
+    return job.changes_file
+
+
 def read_result(store: Store, job: Job) -> bytes:
     return store.files.read(result_file(job))
 
 
 def _require_file_result(job: Job) -> None:
     if job.kind == "train":
-        raise ConflictError("A train job's result is a model, which stays until DELETE /models/{ref}.")
+        raise ConflictError("A train job's result is a model. Use PATCH or DELETE /models/{ref}.")
 
 
 def _drop_result(session: Session, job: Job) -> None:
     discard(session, job.file)
-    job.file, job.expires_at = None, None
+    discard(session, job.changes_file)
+    job.file = job.changes_file = job.least_certain = job.expires_at = None
 
 
 def set_result_expiry(store: Store, job_id: str, seconds: float | None) -> Job:
@@ -107,7 +116,7 @@ def delete_job(store: Store, job_id: str) -> None:
         job = find_job(session, job_id)
         if job.status in UNFINISHED:
             raise ConflictError(f"The job is {job.status}. Wait for it to end, or cancel it.")
-        discard(session, job.file)
+        _drop_result(session, job)
         session.delete(job)
     store.files.tidy()
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from imputo.errors import ConflictError, NotFoundError, quoted
 from imputo.registry.files import discard
 from imputo.registry.idempotency import IdempotencyKey
-from imputo.registry.records import UNFINISHED, Alias, Job, Model, ModelName
+from imputo.registry.records import UNFINISHED, Alias, Job, Model, ModelName, after, now
 from imputo.registry.store import Store
 
 ID_PATTERN = r"[0-9a-f]{32}"
@@ -93,6 +93,18 @@ def delete_alias(store: Store, reference: str, alias: str) -> None:
         session.delete(record)
 
 
+def set_model_expiry(store: Store, reference: str, seconds: float | None) -> Model:
+    with store.writing() as session:
+        model = find_model(session, reference)
+        model.expires_at = after(seconds)
+    return model
+
+
+def _drop(session: Session, model: Model) -> None:
+    discard(session, model.file)
+    session.delete(model)
+
+
 def delete_model(store: Store, reference: str) -> str:
     with store.writing() as session:
         model = find_model(session, reference)
@@ -102,7 +114,13 @@ def delete_model(store: Store, reference: str) -> str:
             )
         if job := session.scalar(select(Job.id).where(Job.needs_model == model.id, Job.status.in_(UNFINISHED))):
             raise ConflictError(f"Job {job} needs this model. Wait for the job to end, or cancel it.")
-        discard(session, model.file)
-        session.delete(model)
+        _drop(session, model)
     store.files.tidy()
     return model.id
+
+
+def delete_expired_models(store: Store) -> None:
+    """One that an alias points to, or that a job needs, stays until that is over."""
+    is_needed = select(Job.id).where(Job.needs_model == Model.id, Job.status.in_(UNFINISHED)).exists()
+    has_alias = select(Alias.alias).where(Alias.model == Model.id).exists()
+    store.change_each(select(Model).where(Model.expires_at <= now(), ~is_needed, ~has_alias), _drop)

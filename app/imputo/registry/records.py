@@ -10,6 +10,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 STATUSES = get_args(Status)
 UNFINISHED = ("queued", "running")
+FILE_COLUMNS = ("file", "changes_file")  # those of any table that hold a stored file's key
 
 
 def new_id() -> str:
@@ -39,6 +40,15 @@ class Process(Base):
     beats: Mapped[int] = mapped_column(BigInteger, default=0)
 
 
+class SignIn(Base):
+    """A browser that gave a key. The id is a keyed digest of its cookie, so the registry cannot sign anyone in."""
+
+    __tablename__ = "sign_ins"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    expires_at: Mapped[datetime]
+
+
 class File(Base):
     """Written before its file and deleted after it, so that no crash leaves a file that nobody knows of."""
 
@@ -66,15 +76,10 @@ class Posted(Record):
 
     idempotency_key: Mapped[str | None] = mapped_column(unique=True, index=True)
     fingerprint: Mapped[str | None]
-
-
-class Expiring(Posted):
-    __abstract__ = True
-
     expires_at: Mapped[datetime | None] = mapped_column(index=True)
 
 
-class Dataset(Expiring):
+class Dataset(Posted):
     __tablename__ = "datasets"
 
     name: Mapped[str | None] = mapped_column(index=True)
@@ -84,7 +89,7 @@ class Dataset(Expiring):
     file: Mapped[str]
 
 
-class Job(Expiring):
+class Job(Posted):
     """The dataset and the models are no foreign keys, since a job's record outlives them."""
 
     __tablename__ = "jobs"
@@ -101,7 +106,10 @@ class Job(Expiring):
     crashes: Mapped[int] = mapped_column(default=0)
     model: Mapped[str | None]
     file: Mapped[str | None]  # the result, unless that is a model
+    changes_file: Mapped[str | None]  # It lasts as long as the result.
     media_type: Mapped[str | None]
+    gaps: Mapped[list[dict[str, Any]] | None]  # An impute job counts each column's, and those that it filled.
+    least_certain: Mapped[list[dict[str, Any]] | None] = mapped_column(deferred=True)  # its rows, with their fills
     error: Mapped[str | None]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]

@@ -12,6 +12,7 @@ from imputo.errors import ImputoError
 from imputo.logs import facts
 from imputo.registry.datasets import delete_expired_datasets
 from imputo.registry.jobs import delete_expired_results, release_abandoned_jobs
+from imputo.registry.models import delete_expired_models
 from imputo.registry.records import Process
 from imputo.registry.scratch import remove_abandoned
 from imputo.registry.store import Store
@@ -48,6 +49,7 @@ class Sweeper:
             log.warning("Processes have died", extra=facts(processes=sorted(dead)))
         release_abandoned_jobs(store)
         delete_expired_datasets(store)
+        delete_expired_models(store)
         delete_expired_results(store)
         store.files.tidy()
 

@@ -13,7 +13,8 @@ from imputo.api.routes.job_checks import check_columns, check_evaluation, check_
 from imputo.api.routes.models import ModelName
 from imputo.errors import InvalidInputError
 from imputo.evaluation import EvaluateOptions
-from imputo.imputer.bulk import BulkOptions
+from imputo.imputer.bulk import AuditedOptions
+from imputo.imputer.changes import key_columns
 from imputo.imputer.options import LARGEST_SEED
 from imputo.methods.catalogue import DEFAULT_METHOD, find_method
 from imputo.registry.cache import ModelCache
@@ -30,6 +31,7 @@ class _JobIn(Input):
     kind: str
     dataset: Reference = Field(description="An id, or a name for the newest dataset that has it.")
     timeout: float | None = Field(None, gt=0, description="The job fails once it has run for this many seconds.")
+    expires_in: ExpiresIn = Field(None, description="Seconds from its success until its model or result is deleted.")
 
     @abstractmethod
     def check(self, outline: Table, cache: ModelCache) -> None:
@@ -46,7 +48,7 @@ class _JobIn(Input):
             needs_model=model and model.id,
             model=model.id if model and asked.get("model") else None,
             timeout=self.timeout,
-            expires_in=asked.get("expires_in"),
+            expires_in=self.expires_in,
             request={name: value for name, value in asked.items() if name not in _ON_THE_RECORD}
             | self.settle(dataset, model),
         )
@@ -91,13 +93,13 @@ class TrainJob(_LearningJob):
         return super().settle(dataset, model) | {"options": options.model_dump(by_alias=True)}
 
 
-class ImputeJob(BulkOptions, _JobIn):
+class ImputeJob(AuditedOptions, _JobIn):
     kind: Literal["impute"]
     model: Reference = Field(description="An id, `name` (the newest), `name:3` or `name@alias`.")
-    expires_in: ExpiresIn = None
 
     def check(self, outline: Table, cache: ModelCache) -> None:
         check_filling(outline, self, cache.find(self.model)[1])
+        key_columns(outline, self.key)
 
     def settle(self, dataset: Dataset, model: Model | None) -> dict[str, Any]:
         return {"seed": secrets.randbelow(2**32) if self.seed is None else self.seed}
@@ -107,7 +109,6 @@ class EvaluateJob(_LearningJob):
     kind: Literal["evaluate"]
     options: EvaluateOptions = Field(default_factory=EvaluateOptions)
     model: Reference | None = Field(None, description="A model to score, which learned from another dataset.")
-    expires_in: ExpiresIn = None
 
     def check(self, outline: Table, cache: ModelCache) -> None:
         super().check(outline, cache)

@@ -29,6 +29,7 @@ from imputo.api.routes.job_requests import JobIn
 from imputo.api.routes.models import ModelOut
 from imputo.api.waiting import preferred_wait
 from imputo.evaluation import Evaluation
+from imputo.io.writing import MEDIA_TYPES
 from imputo.registry import jobs
 from imputo.registry.datasets import find_dataset
 from imputo.registry.idempotency import IdempotencyKey
@@ -78,7 +79,7 @@ class JobOut(Output):
     expires_at: Moment | None = Field(description="When the result is deleted.")
 
 
-def _submit(service: Service, body: JobIn, idempotency: IdempotencyKey) -> str:
+def submit_job(service: Service, body: JobIn, idempotency: IdempotencyKey) -> str:
     with service.store.reading() as session:
         if earlier := idempotency.earlier(session, Job):
             return earlier.id
@@ -105,7 +106,7 @@ async def _after_waiting(service: Service, job_id: str, seconds: int) -> Job:
 
 @router.post("", status_code=202, response_model=JobOut, dependencies=NO_QUERY)
 async def start_job(
-    body: Annotated[JobIn, Body(examples=[examples.JOB])],
+    body: Annotated[JobIn, Body(openapi_examples=examples.JOBS)],
     request: Request,
     response: Response,
     service: Served,
@@ -118,7 +119,7 @@ async def start_job(
         if idempotency_key
         else IdempotencyKey()
     )
-    job_id = await to_thread.run_sync(_submit, service, body, idempotency)
+    job_id = await to_thread.run_sync(submit_job, service, body, idempotency)
     announce(request, response, f"/jobs/{job_id}", idempotency)
     return await _after_waiting(service, job_id, wait)
 
@@ -175,6 +176,19 @@ async def get_job_result(id: str, service: Served, wait: Wait) -> ModelOut | Res
     """The trained model, the filled file or the evaluation. Answers 409 unless the job succeeded."""
     result = await to_thread.run_sync(_deliver, service, await _after_waiting(service, id, wait))
     return result if isinstance(result, Response) else ModelOut.model_validate(result)
+
+
+@router.get(
+    "/{id}/changes",
+    response_class=Response,
+    responses={200: {"content": {MEDIA_TYPES["parquet"]: {}}}},
+    dependencies=NO_QUERY,
+)
+async def get_job_changes(id: str, service: Served, wait: Wait) -> Response:
+    """For an impute job with `changes`: a Parquet file with a row for each cell that it changed."""
+    key = jobs.changes_file(await _after_waiting(service, id, wait))
+    headers = {"Content-Disposition": 'attachment; filename="changes.parquet"'}
+    return await to_thread.run_sync(download, service.store, key, MEDIA_TYPES["parquet"], headers)
 
 
 @router.delete("/{id}/result", status_code=204, dependencies=NO_QUERY)

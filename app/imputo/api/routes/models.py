@@ -15,6 +15,8 @@ from imputo.api.bodies.model_files import PROCESS_BYTES, examine, trial_bytes
 from imputo.api.bodies.uploads import BINARY, Upload, describe_file_upload, receive_upload
 from imputo.api.common import (
     NO_QUERY,
+    ExpiresIn,
+    Expiry,
     IdempotencyHeader,
     Input,
     Mended,
@@ -30,7 +32,7 @@ from imputo.api.common import (
 )
 from imputo.registry import models
 from imputo.registry.idempotency import IdempotencyKey
-from imputo.registry.records import Model
+from imputo.registry.records import Model, after
 from imputo.registry.store import Store
 from imputo.schema.variables import Kind, Role
 
@@ -58,6 +60,7 @@ ModelName = Annotated[
 
 class ModelParameters(Input):
     name: ModelName = None
+    expires_in: ExpiresIn = None
 
 
 class ModelPaging(Paging):
@@ -124,6 +127,7 @@ class ModelOut(Output):
     rules: Annotated[list[RuleOut], Mended]
     warnings: Annotated[list[WarningOut], Mended]
     created_at: Moment
+    expires_at: Moment | None = Field(description="It stays past this while it has an alias, or a job needs it.")
 
 
 def _register(store: Store, upload: Upload, key: str | None, turn: Turn) -> tuple[Model, IdempotencyKey]:
@@ -135,7 +139,7 @@ def _register(store: Store, upload: Upload, key: str | None, turn: Turn) -> tupl
     with store.workspace() as folder:
         with (folder / "model").open("wb") as file:
             shutil.copyfileobj(upload.file, file)
-        fields = examine(folder / "model") | {"name": given.name}
+        fields = examine(folder / "model") | {"name": given.name, "expires_at": after(given.expires_in)}
         turn.check()
         return models.add_uploaded_model(store, folder / "model", fields, idempotency), idempotency
 
@@ -171,6 +175,12 @@ def get_model_file(ref: Ref, service: Served) -> Response:
     return download(
         service.store, model.file, MEDIA_TYPE, {"Imputo-Model": model.id, "Content-Disposition": disposition}
     )
+
+
+@router.patch("/{ref}", response_model=ModelOut, dependencies=NO_QUERY)
+def set_model_expiry(ref: Ref, body: Expiry, service: Served) -> Model:
+    """Sets when the model is deleted, counted from now."""
+    return models.set_model_expiry(service.store, ref, body.expires_in)
 
 
 @router.delete("/{ref}", status_code=204, dependencies=NO_QUERY)

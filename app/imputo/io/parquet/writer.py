@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from decimal import Context, Decimal
 from types import NoneType
 from typing import IO
@@ -9,20 +10,20 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from imputo.io.parquet.metadata import described_schema
 from imputo.io.parquet.reader import is_binary, is_text, is_zoned, local_midnights, sent_schema, storage_type
+from imputo.io.parquet.row_groups import RowGroups
 from imputo.io.sheet import Block, Patch, Sheet
 from imputo.parsing.category_column import BooleanColumn
 from imputo.parsing.columns import Column
 from imputo.parsing.date_column import DateColumn
 from imputo.parsing.number_column import NumberColumn
 from imputo.parsing.numbers import LARGEST_PLAIN
-from imputo.tables.cells import TEXT, Cell, bytes_of_text, is_null, key_of
+from imputo.tables.cells import TEXT, Cell, as_list, bytes_of_text, is_null, key_of
 from imputo.tables.layouts import ParquetLayout
+from imputo.tables.table import Table
 
-GROUP_BYTES = 2**24
 _WIDE = Context(prec=200)  # Python's default of 28 digits is less than Spark's 38 and BigQuery's 76
 
 
@@ -63,6 +64,15 @@ def _fills_as(kind: pa.DataType, patch: Patch, column: Column) -> pa.Array:
         return pa.array([None if cell is None else bytes_of_text(key_of(cell)) for cell in patch.cells(column)], kind)
     fills = pa.array(patch.values, mask=empty) if isinstance(column, NumberColumn) else _array(patch.cells(column))
     return fills.cast(kind)
+
+
+def stored_cells(table: Table, column: Column, patch: Patch) -> list[Cell]:
+    """The fills as the table's own column holds them, such as rounded to the scale of its decimals."""
+    cells = table.columns.get(column.name)
+    if isinstance(cells, pa.Array) and not table.is_text:
+        with suppress(pa.ArrowException):
+            return as_list(_fills_as(cells.type, patch, column))
+    return patch.cells(column)
 
 
 def _numbers_of_text(cells: pa.Array | None, row_count: int, patch: Patch | None, column: NumberColumn) -> pa.Array:
@@ -152,13 +162,7 @@ class _Writer:
 
 
 def write_parquet(sheet: Sheet, sink: IO[bytes]) -> None:
-    writer, group = _Writer(sheet), list[pa.RecordBatch]()
-    with pq.ParquetWriter(sink, writer.schema, use_deprecated_int96_timestamps=writer.int96) as file:
-        size = 0
-        for batch in map(writer.batch, sheet.blocks()):
-            group.append(batch)
-            if (size := size + batch.nbytes) >= GROUP_BYTES:
-                file.write_table(pa.Table.from_batches(group))
-                group, size = [], 0
-        if group:
-            file.write_table(pa.Table.from_batches(group))
+    writer = _Writer(sheet)
+    with RowGroups(sink, writer.schema, writer.int96) as file:
+        for block in sheet.blocks():
+            file.write(writer.batch(block))

@@ -1,4 +1,7 @@
-"""A POST can make a model, which then has no dataset and no device, and may not know its options and seed."""
+"""A POST can make a model, which then has no dataset and no device, and may not know its options and seed.
+
+A model also has a structure, rules and an expiry, and a job its changes and counts of gaps. Browsers can sign in.
+"""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,5 +23,13 @@ def upgrade() -> None:
         models.add_column(sa.Column("fingerprint", sa.String))
         models.add_column(sa.Column("structure", sa.JSON, nullable=False, server_default=NO_STRUCTURE))
         models.add_column(sa.Column("rules", sa.JSON, nullable=False, server_default="[]"))
+        models.add_column(sa.Column("expires_at", sa.DateTime))
+    op.create_index("ix_models_expires_at", "models", ["expires_at"])
     op.create_index("ix_models_idempotency_key", "models", ["idempotency_key"], unique=True)
     op.bulk_insert(aliases, kept)
+    op.add_column("jobs", sa.Column("changes_file", sa.String))
+    op.add_column("jobs", sa.Column("gaps", sa.JSON))
+    op.add_column("jobs", sa.Column("least_certain", sa.JSON))
+    op.create_table(
+        "sign_ins", sa.Column("id", sa.String, primary_key=True), sa.Column("expires_at", sa.DateTime, nullable=False)
+    )
