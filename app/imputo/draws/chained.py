@@ -90,11 +90,11 @@ def fit_sampler(data: Matrix, completed: Floats, work: float, context: FitContex
     variables = data.schema.variables
     table, random = TermTable(list(map(Basis.fit, completed.T, variables)), completed), context.random()
     observed = ~np.isnan(values)
-    missing = [np.flatnonzero(gaps) for gaps in ~observed.T]
+    missing = [np.flatnonzero(gaps) for gaps in (~observed & ~data.schema.anchored(~observed)).T]
 
     def start(column: int) -> tuple[Indices, Design, ConditionalSampler]:
         seen = np.flatnonzero(observed[:, column])
-        choice = choose_terms(table, column, observed)
+        choice = choose_terms(table, column, observed, data.schema.passive)
         design, in_gaps = choice.design(table, seen), completed[missing[column], column]
         sampler, order = sampler_for(design, values[seen, column], in_gaps, variables[column], choice)
         return seen[order], choice.design, sampler

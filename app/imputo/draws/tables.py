@@ -20,6 +20,7 @@ def _refine(tables: Floats, distribution: PredictiveDistribution, sampler: Chain
     So the gaps that depend on one keep their wide draws, and the others are redrawn as if it all lay within the range.
     """
     seen, gaps = distribution.calibration.range, np.isnan(distribution.batch.values)
+    gaps &= ~distribution.batch.schema.anchored(gaps)
     for column, circle in distribution.batch.schema.circles.items():
         # A regression on a line cannot draw a direction, but reads one well enough.
         tables[..., column], gaps[:, column] = circle.centred(tables[..., column]), False

@@ -5,6 +5,7 @@ other column's straight line, and curves and products for the columns that expla
 so that a regression's terms are copied as whole lines.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, combinations
 from typing import Self
@@ -163,7 +164,7 @@ def _rank_terms(table: TermTable, column: int, rows: Indices, owners: dict[int, 
     in_place[:, rows] = residuals
     left_over = np.square(in_place @ table.terms.T / len(rows)).sum(0).tolist()
     merit = dict(zip(owners, (np.square(slopes).sum(0) * np.square(lines).mean(1)).tolist(), strict=True))
-    numbers = [other for other, basis in enumerate(table.bases) if other != column and not basis.indicators]
+    numbers = [other for other in owners.values() if not table.bases[other].indicators]
     bend = {other: sum(left_over[term] for term in table.curves(other)) for other in numbers}
     for other in numbers:
         merit[table.starts[other]] += bend[other]
@@ -203,10 +204,14 @@ def _reach(table: TermTable, design: Design, column: int, curved: list[int], obs
     return Reach.fit([table.starts[other] for other in curved], places, known, pilots)
 
 
-def choose_terms(table: TermTable, column: int, observed: Mask) -> Choice:
-    """Chooses the terms of a column's regression by what they explain where it is observed."""
+def choose_terms(table: TermTable, column: int, observed: Mask, passive: Collection[int] = ()) -> Choice:
+    """Chooses the terms of a column's regression by what they explain where it is observed.
+
+    A `passive` column follows from others by a rule. Beside them it would pin each draw to the one before.
+    """
     rows = np.flatnonzero(observed[:, column])
-    owners = {term: other for other in range(len(table.bases)) if other != column for term in table.straight(other)}
+    others = [other for other in range(len(table.bases)) if other != column and other not in passive]
+    owners = {term: other for other in others for term in table.straight(other)}
     ranked, curved = _rank_terms(table, column, rows, owners)
     columns = sorted({owners[term] for term in ranked})
     groups = [[term for term in ranked if owners[term] == other] for other in columns]

@@ -38,6 +38,10 @@ class Variable:
     step: float = 0.0  # Fills are multiples of it, as of 0.01 in a column with two decimals.
     least_positive: float = 0.0  # No fill of a column that was always positive is lower.
     circle: Circle | None = None  # of a direction or a time of day, which has no bounds
+    not_applicable_share: float = 0.0  # of the training rows. These gaps count in `gap_share` too.
+    # The core's variables say how rules tie them. Each list names columns that together determine this one.
+    determined_by: list[list[str]] = field(default_factory=list)
+    is_passive: bool = False  # Draws compute it from the first of those lists, and no regression of theirs reads it.
 
     @property
     def is_numeric(self) -> bool:
@@ -100,3 +104,42 @@ class Schema:
     def used(self) -> "Schema":
         """The variables that the methods learn from."""
         return Schema([self.variables[position] for position in self.used_positions])
+
+    @cached_property
+    def ties(self) -> list[tuple[int, list[int]]]:
+        """Pairs a variable with some others that determine it. The first of those is its partner."""
+        positions = {variable.name: position for position, variable in enumerate(self.variables)}
+        return [
+            (position, [positions[name] for name in names])
+            for position, variable in enumerate(self.variables)
+            for names in variable.determined_by
+            if all(name in positions for name in names)
+        ]
+
+    @cached_property
+    def passive(self) -> dict[int, list[int]]:
+        """Each passive variable, with those from which it is computed."""
+        return {position: others for position, others in reversed(self.ties) if self.variables[position].is_passive}
+
+    def with_partners(self, columns: list[int]) -> list[int]:
+        """What to hide while these columns are learned, so that no rule gives them away."""
+        return sorted({*columns, *(others[0] for position, others in self.ties if position in columns)})
+
+    def hiding_partners(self, values: Floats) -> Floats:
+        """Hides a partner beside each gap that a rule would settle, since the core is never asked for such a gap."""
+        if not self.ties:
+            return values
+        unknown = np.isnan(values)
+        while True:
+            count = np.count_nonzero(unknown)
+            for position, others in self.ties:
+                unknown[:, others[0]] |= unknown[:, position] & ~unknown[:, others].any(1)
+            if np.count_nonzero(unknown) == count:
+                return np.where(unknown, np.nan, values)
+
+    def anchored(self, gaps: Mask) -> Mask:
+        """Marks the gaps that an observed passive cell speaks of. They keep their first draw, which has read it."""
+        anchored = np.zeros_like(gaps)
+        for position, others in self.passive.items():
+            anchored[:, others] |= gaps[:, others] & ~gaps[:, [position]]
+        return anchored
