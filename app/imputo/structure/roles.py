@@ -1,45 +1,59 @@
 """The columns that hold a model's groups and its time, and how their cells become a layout."""
 
-import hashlib
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from imputo.numerics.layout import NO_KEY, Keys, Layout
+from imputo.numerics.layout import NO_KEY, Layout
 from imputo.parsing.columns import Column
+from imputo.schema.variables import Variable
 from imputo.stored import stored
-from imputo.tables.cells import distinct, key_of
+from imputo.structure.keys import keys_of, keys_within
+from imputo.structure.times import times_of
 from imputo.tables.table import Table
 
-
-def _keys(column: Column, table: Table) -> Keys:
-    if column.name not in table.columns:
-        return np.full(table.row_count, NO_KEY, np.uint64)
-    cells, codes = distinct(table.columns[column.name])
-    digests = (
-        bytes(8) if column.is_gap(cell) else hashlib.blake2b(ascii(key_of(cell)).encode(), digest_size=8).digest()
-        for cell in cells
-    )
-    return np.frombuffer(b"".join(digests), "<u8")[codes]
+MOST_GROUP_COLUMNS = 4
+MOST_CYCLES = 3
 
 
 @stored("structure")
 class Structure:
     groups: list[int]  # the positions of their variables, the outermost first
     time: int | None
+    # The levels whose labels mean something only within the level before, as class 1 does within its school.
+    relative: list[int] = field(default_factory=list)
+    cycles: list[float] = field(default_factory=list)
+
+    @property
+    def positions(self) -> list[int]:
+        return self.groups if self.time is None else [*self.groups, self.time]
 
     def layout(self, table: Table, columns: list[Column]) -> Layout:
-        """`columns` are the model's, named as in the table."""
-        keys = np.empty((table.row_count, len(self.groups)), np.uint64)
+        """`columns` are the model's, named as in the table. A column that the table lacks is all gaps."""
+        keys = np.full((table.row_count, len(self.groups)), NO_KEY, np.uint64)
         for level, position in enumerate(self.groups):
-            keys[:, level] = _keys(columns[position], table)
+            column = columns[position]
+            if column.name in table.columns:
+                own = keys_of(column, table.columns[column.name])
+                keys[:, level] = keys_within(keys[:, level - 1], own) if level in self.relative else own
         if self.time is None:
             return Layout(keys)
         column = columns[self.time]
         if column.name not in table.columns:
-            return Layout(keys, np.full(table.row_count, np.nan))
-        times = column.lenient_values(table.columns[column.name])
-        return Layout(keys, np.where(np.isinf(times), np.nan, times))
+            return Layout(keys, np.full(table.row_count, np.nan), tuple(self.cycles))
+        return Layout(keys, times_of(column, table.columns[column.name]), tuple(self.cycles))
 
     def describe(self, names: list[str]) -> dict[str, Any]:
         return {"groups": [names[at] for at in self.groups], "time": None if self.time is None else names[self.time]}
+
+    def check(self, variables: list[Variable]) -> None:
+        """Raises a ValueError for a stranger's structure that does not fit the variables."""
+        groups = [position for position, variable in enumerate(variables) if variable.role == "group"]
+        times = [position for position, variable in enumerate(variables) if variable.role == "time"]
+        if not self.positions or sorted(self.groups) != groups or self.positions[len(groups) :] != times:
+            raise ValueError("its groups and its time are not the columns with those roles")
+        if len(groups) > MOST_GROUP_COLUMNS or self.relative != sorted(set(self.relative) & set(range(1, len(groups)))):
+            raise ValueError("its groups have impossible levels")
+        if len(self.cycles) > MOST_CYCLES or not all(2 < cycle < 1e9 for cycle in self.cycles):
+            raise ValueError("its time has impossible cycles")

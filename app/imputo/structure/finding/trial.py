@@ -1,0 +1,143 @@
+"""Tries one choice of groups and time on a sample of whole groups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from imputo.array_types import Floats, Indices
+from imputo.numerics.layout import Layout
+from imputo.structure.finding.gains import Unexplained, group_means, is_constant_within, residuals_of, smooth_basis
+from imputo.structure.finding.survey import FEW_LEVELS, Axis, Clock, Label, Survey, numbered
+from imputo.structure.sampling import sample_related_rows
+
+MOST_TRIED_ROWS = 3000
+FEWEST_ROWS = 20
+MOST_TARGETS = 16
+ROWS_FOR_A_TERM = 8
+MOST_PIECES = 8  # of the line that takes up a smooth effect
+
+
+def joint_codes(*axes: Axis, rows: Indices | slice = slice(None)) -> Indices:
+    """Numbers the combinations of the columns' values, with -1 where any has a gap."""
+    codes = axes[0].codes[rows]
+    for axis in axes[1:]:
+        own = axis.codes[rows]
+        codes = numbered(codes * axis.levels + own, (codes >= 0) & (own >= 0))
+    return codes
+
+
+@dataclass
+class Gains:
+    """Each is the largest among the columns that vary within a group, or three times their mean if that is more."""
+
+    group: float = 0.0  # of the innermost group's mates
+    common: float = 0.0  # of all rows at the adjacent times, and at the same time where that is a date
+    serial: float = 0.0  # of the neighbours in the row's own series, beyond the other two
+    left: float = 0.0  # the mean logarithm of the variance that remains, by which trials are compared
+
+
+class Trial:
+    def __init__(self, survey: Survey, groups: tuple[Label, ...], clock: Clock | None, among: Indices | None = None):
+        self._survey, self.groups, self.clock = survey, groups, clock
+        self.axes: tuple[Axis, ...] = (*groups, clock) if clock else groups
+        known = np.all([axis.codes >= 0 for axis in self.axes], axis=0)
+        rows = np.flatnonzero(known) if among is None else among[known[among]]
+        series = joint_codes(*groups, rows=rows) if groups else np.zeros(len(rows), np.intp)
+        layout = Layout(series[:, None].astype(np.uint64) + 1, clock.codes[rows] * 1.0 if clock else None)
+        kept = sample_related_rows(layout, MOST_TRIED_ROWS, survey.seed)
+        self.rows, self.series = rows[kept], np.unique(series[kept], return_inverse=True)[1]
+        self.times = np.unique(clock.codes[self.rows], return_inverse=True)[1] if clock else np.zeros_like(self.rows)
+        self.series_count, self.time_count = self.series.max(initial=0) + 1, self.times.max(initial=0) + 1
+
+    @cached_property
+    def _pair_count(self) -> int:
+        return len(np.unique(self.series * self.time_count + self.times))
+
+    @property
+    def uniqueness(self) -> float:
+        """It is 1 where no series has two rows at one time."""
+        return self._pair_count / max(1, len(self.rows))
+
+    @property
+    def length(self) -> float:
+        """The mean number of times in a series."""
+        return float(self._pair_count / self.series_count)
+
+    @property
+    def sharing(self) -> float:
+        """It is 1 where all series have all times, and 0 where no two have one in common."""
+        return float((self._pair_count / self.time_count - 1) / max(1, self.series_count - 1))
+
+    @property
+    def common_start(self) -> float:
+        """The share of the series that have the first time."""
+        return float(len(np.unique(self.series[self.times == 0])) / self.series_count)
+
+    def _smooth_terms(self) -> list[Floats]:
+        """They take up what a measured number would explain, which therefore cannot pass for structure."""
+        most = max(1, min(MOST_PIECES, len(self.rows) // 50))
+        doubtful = [label for label in self.groups if label.is_number and not label.is_named]
+        terms = [smooth_basis(label.codes[self.rows] * 1.0, min(most, 1 + label.levels // 5)) for label in doubtful]
+        if self.clock:
+            terms.append(smooth_basis(self.times * 1.0, most))
+        return terms
+
+    @cached_property
+    def gains(self) -> Gains:
+        rows, survey = self.rows, self._survey
+        own = {axis.position for axis in self.axes}
+        measures = [measure for measure in survey.measures if measure.position not in own]
+        if len(rows) < FEWEST_ROWS or not measures:
+            return Gains()
+        design = np.column_stack([measure.features[rows] for measure in measures]).astype(float)
+        owners = np.repeat(np.arange(len(measures)), [measure.features.shape[1] for measure in measures])
+        firsts = owners.searchsorted(np.arange(len(measures)))
+        varies = np.ones(len(measures), bool)
+        if self.groups:
+            # A key that determines other columns is a lookup. These count as known, also in their gaps.
+            varies = ~is_constant_within(self.series, design[:, firsts])
+            design[:, ~varies[owners]] = group_means(self.series, design[:, ~varies[owners]])
+        if not len(chosen := np.flatnonzero(varies)[:MOST_TARGETS]):
+            return Gains()
+        targets = design[:, firsts[chosen]]
+        # A small table can bear few terms, and each column's first comes before a category's further levels.
+        terms = np.argsort(np.arange(len(owners)) - firsts[owners], kind="stable")[: len(rows) // ROWS_FOR_A_TERM]
+        design = np.column_stack([design[:, terms], *self._smooth_terms()])
+        excluded = np.zeros((len(chosen), design.shape[1]), bool)
+        excluded[:, : len(terms)] = owners[terms] == chosen[:, None]
+        # One time tells of another, and of what is looked up by the time, without any rows belonging together.
+        counts = ~np.array([measures[at].is_temporal for at in chosen])
+        counts = counts if counts.any() else ~counts
+        if self.clock:
+            counts &= ~is_constant_within(self.times, targets)
+        unexplained = Unexplained(residuals_of(targets, design, excluded))
+        steps = [gains[counts] for gains in self._steps(unexplained)]
+        logs = np.log(unexplained.variances)
+        # The columns that the trial takes or finds constant leave nothing to explain.
+        known = (len(survey.measures) - varies.sum()) * np.log(0.1)
+        left = (logs.mean() * varies.sum() + known) / len(survey.measures)
+        group, common, serial = (float(max(own.max(), 3 * own.mean())) if len(own) else 0.0 for own in steps)
+        return Gains(group, common, serial, float(left))
+
+    def _steps(self, unexplained: Unexplained) -> tuple[Floats, Floats, Floats]:
+        group = common = serial = unexplained.explain()
+        everything = np.zeros_like(self.series)
+        for depth, label in enumerate(self.groups, 1):
+            if label.is_number and not label.is_named and label.levels > FEW_LEVELS:
+                # Rows with nearly the same measurement are as alike as those with the very same. Ids differ.
+                unexplained.explain(unexplained.neighbours(everything, label.codes[self.rows] * 1.0))
+            if depth > 1 and label.levels <= FEW_LEVELS:
+                unexplained.explain(unexplained.mates(label.codes[self.rows]))
+            group = unexplained.explain(unexplained.mates(joint_codes(*self.groups[:depth], rows=self.rows)))
+        if self.clock:
+            times = self.times * 1.0
+            same_time, adjacent = unexplained.mates(self.times), unexplained.neighbours(everything, times)
+            if self.clock.is_dated:
+                common = unexplained.explain(same_time, adjacent)
+            else:
+                unexplained.explain(same_time)
+                common = unexplained.explain(adjacent)
+            if self.groups:
+                serial = unexplained.explain(unexplained.neighbours(self.series, times))
+        return group, common, serial
