@@ -7,12 +7,14 @@ import numpy as np
 from imputo.errors import InvalidInputError, Notice, quoted
 from imputo.imputer.model import FittedModel
 from imputo.parsing.columns import Column
+from imputo.parsing.gaps import MARKERS
 from imputo.schema.variables import Variable
 from imputo.structure.finding.names import hints_at_a_time
 from imputo.structure.finding.nesting import is_nested, relative_levels
 from imputo.structure.finding.search import find_structure
 from imputo.structure.finding.survey import FEW_LEVELS, Label, Survey
 from imputo.structure.finding.trial import Trial
+from imputo.structure.keys import case_matters
 from imputo.structure.roles import MOST_GROUP_COLUMNS, Structure
 from imputo.structure.times import cycles_of, label_form, times_of
 from imputo.tables.cells import distinct
@@ -94,7 +96,9 @@ def _make_key(variable: Variable, column: Column, notices: list[Notice]) -> Colu
     variable.reason = _KEY_ONLY[variable.role]
     stale = _OF_VALUES | {"use_changed", "categories_changed"}
     notices[:] = [notice for notice in notices if notice.column != variable.name or notice.code not in stale]
-    return replace(column, suspects=None)
+    # Training may have had no gap to show how whole numbers mark them.
+    markers = sorted(MARKERS.union(column.gap_markers)) if column.type == "integer" else column.gap_markers
+    return replace(column, suspects=None, gap_markers=markers)
 
 
 def _found_notice(structure: Structure, variables: list[Variable]) -> Notice:
@@ -137,6 +141,8 @@ def plan_structure(
         return None
     _check_nesting(survey, labels, variables)
     structure = Structure([label.position for label in labels], time, relative_levels(labels) if labels else [])
+    names = [variables[position].name for position in structure.groups]
+    structure.cased = [level for level, name in enumerate(names) if case_matters(table.columns[name])]
     if time is not None:
         example = next((cell for cell in table.examples(columns[time].name) if not columns[time].is_gap(cell)), None)
         structure.cycles = cycles_of(columns[time], example)

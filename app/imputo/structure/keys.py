@@ -7,37 +7,37 @@ import numpy as np
 import pyarrow as pa
 
 from imputo.numerics.layout import NO_KEY, Keys
-from imputo.parsing.category_column import UNSEEN, CategoryColumn
+from imputo.parsing.category_column import CategoryColumn
 from imputo.parsing.columns import Column
-from imputo.parsing.gaps import MARKERS
 from imputo.schema.variables import Variable
 from imputo.tables.cells import FEW_CELLS, Cell, Cells, as_list, distinct, folded, key_of
 
-# Machines make ids that differ only in case, such as 0015000000Gv7qJ and 0015000000Gv7qj.
-_CASE_MATTERS = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.+[A-Z])[\w-]{11,}")
+# Such labels may differ in their case alone: short codes such as mW, and made ids such as 0015000000Gv7qJ.
+_CODE = re.compile(r"..?|(?=.*\d)(?=.*[a-z])(?=.+[A-Z])[\w-]+")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_NEVER_A_LABEL = MARKERS - {"NA"}  # also where training had no gap to show them. NA may be Namibia.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _key(column: Column, cell: Cell) -> bytes:
-    label = key_of(cell)
-    if isinstance(column, CategoryColumn) and not isinstance(cell, list | dict):
-        code = column.value(cell)
-        if code != UNSEEN:
-            label = key_of(column.labels[int(code)])
-    if not label or label in column.gap_markers or (label in _NEVER_A_LABEL and column.type == "integer"):
+def case_matters(cells: Cells) -> bool:
+    """Whether two codes among the cells differ only in case. Otherwise Paris and PARIS are one group."""
+    labels = {cell.strip() for cell in distinct(cells)[0] if isinstance(cell, str)}
+    if len(set(map(str.lower, labels))) == len(labels):
+        return False
+    codes = set(filter(_CODE.fullmatch, labels))
+    return len(set(map(str.lower, codes))) < len(codes)
+
+
+def _key(column: Column, cell: Cell, keeps_case: bool) -> bytes:
+    if column.is_gap(cell):
         return bytes(8)
-    # As among categories, the case of a short code may be what tells two apart.
-    if len(label) > 2 and not _CASE_MATTERS.fullmatch(label):
-        label = folded(label)
+    label = key_of(cell) if keeps_case else folded(key_of(cell))
     return blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
-def keys_of(column: Column, cells: Cells) -> Keys:
+def keys_of(column: Column, cells: Cells, keeps_case: bool) -> Keys:
     """A gap has NO_KEY."""
     found, codes = (as_list(cells), slice(None)) if len(cells) <= FEW_CELLS else distinct(cells)
-    return np.frombuffer(b"".join([_key(column, cell) for cell in found]), "<u8")[codes]
+    return np.frombuffer(b"".join([_key(column, cell, keeps_case) for cell in found]), "<u8")[codes]
 
 
 def keys_within(outer: Keys, inner: Keys) -> Keys:

@@ -1,5 +1,6 @@
 """The columns that hold a model's groups and its time, and how their cells become a layout."""
 
+from collections.abc import Callable
 from dataclasses import field
 from typing import Any
 
@@ -23,6 +24,7 @@ class Structure:
     time: int | None
     # The levels whose labels mean something only within the level before, as class 1 does within its school.
     relative: list[int] = field(default_factory=list)
+    cased: list[int] = field(default_factory=list)  # the levels with labels that differ only in case
     cycles: list[float] = field(default_factory=list)
 
     @property
@@ -35,7 +37,7 @@ class Structure:
         for level, position in enumerate(self.groups):
             column = columns[position]
             if column.name in table.columns:
-                own = keys_of(column, table.columns[column.name])
+                own = keys_of(column, table.columns[column.name], level in self.cased)
                 keys[:, level] = keys_within(keys[:, level - 1], own) if level in self.relative else own
         if self.time is None:
             return Layout(keys)
@@ -43,6 +45,19 @@ class Structure:
         if column.name not in table.columns:
             return Layout(keys, np.full(table.row_count, np.nan), tuple(self.cycles))
         return Layout(keys, times_of(column, table.columns[column.name]), tuple(self.cycles))
+
+    def joined(self, parts: list[Layout]) -> Layout:
+        times = [part.times for part in parts if part.times is not None]
+        keys = np.concatenate([part.keys for part in parts])
+        return Layout(keys, np.concatenate(times) if times else None, tuple(self.cycles))
+
+    def whole_layout(self, table: Table, columns: list[Column], check: Callable[[], None] = lambda: None) -> Layout:
+        """As `layout`, a chunk at a time, for a table of any length. `check` may raise to stop the work."""
+        names, parts = [columns[position].name for position in self.positions], []
+        for chunk in table.select(name for name in names if name in table.columns).chunks():
+            check()
+            parts.append(self.layout(chunk, columns))
+        return self.joined(parts)
 
     def describe(self, names: list[str]) -> dict[str, Any]:
         return {"groups": [names[at] for at in self.groups], "time": None if self.time is None else names[self.time]}
@@ -53,7 +68,9 @@ class Structure:
         times = [position for position, variable in enumerate(variables) if variable.role == "time"]
         if not self.positions or sorted(self.groups) != groups or self.positions[len(groups) :] != times:
             raise ValueError("its groups and its time are not the columns with those roles")
-        if len(groups) > MOST_GROUP_COLUMNS or self.relative != sorted(set(self.relative) & set(range(1, len(groups)))):
+        levels = range(len(groups))
+        is_listed = self.relative == [at for at in levels[1:] if at in self.relative] and len(self.cased) <= len(levels)
+        if len(levels) > MOST_GROUP_COLUMNS or not is_listed:
             raise ValueError("its groups have impossible levels")
         if len(self.cycles) > MOST_CYCLES or not all(2 < cycle < 1e9 for cycle in self.cycles):
             raise ValueError("its time has impossible cycles")

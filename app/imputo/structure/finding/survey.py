@@ -14,7 +14,7 @@ from imputo.parsing.category_column import CategoryColumn
 from imputo.parsing.columns import Column
 from imputo.schema.variables import Variable
 from imputo.structure.finding.names import hints_at_a_group, hints_at_a_time, hints_at_an_age
-from imputo.structure.keys import keys_of
+from imputo.structure.keys import case_matters, keys_of
 from imputo.structure.times import is_calendar_label, label_form, times_of
 from imputo.tables.cells import Cells, distinct
 from imputo.tables.table import Table, sample_rows
@@ -160,7 +160,7 @@ class Survey:
         cells, name = self._cells(column), variable.name
         label, clock = None, None
         if variable.role == "group":
-            keys = keys_of(column, cells)
+            keys = keys_of(column, cells, case_matters(cells))
             label = Label(position, numbered(keys, keys != NO_KEY), is_named=True, stands_alone=True)
         elif variable.role == "time":
             times = times_of(column, cells)
@@ -182,7 +182,7 @@ class Survey:
             if is_dated or (is_named and (is_ordered or len(forms) == 1)):
                 clock = _as_clock(position, variable, times_of(column, cells), is_dated, True)
             elif len(found) < len(cells):
-                keys = keys_of(column, cells)
+                keys = keys_of(column, cells, case_matters(cells))
                 are_numbered = len(forms) == 1 and bool(_NUMBERED_LABEL.fullmatch(min(forms))) and not is_ordered
                 label = _as_label(position, variable, numbered(keys, keys != NO_KEY), are_numbered, self._sampled)
         if label:
