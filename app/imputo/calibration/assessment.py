@@ -1,5 +1,7 @@
 """How well a calibrated method filled those held-out cells that resemble the table's own gaps."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from imputo.array_types import Floats, Mask
@@ -13,20 +15,26 @@ def _is_right(calibrator: Calibrator, column: int, fill: Floats, truth: Floats) 
     return abs(fill - truth) <= calibrator.calibration.domains.of(column).tolerance
 
 
-def _accuracy(calibrator: Calibrator, column: int) -> Accuracy:
+def _accuracy(calibrator: Calibrator, column: int, simple_fills: Sequence[Floats]) -> Accuracy:
     at, known = np.flatnonzero(calibrator.held_out[column].typical), calibrator.observed[column]
     truth, fill = calibrator.held_out[column].truth[at], calibrator.fills(column, at, with_intervals=False)[0]
     is_category, domain = calibrator.calibration.categories[column], calibrator.calibration.domains.of(column)
     baseline = np.full_like(truth, np.bincount(known.astype(int)).argmax() if is_category else known.mean())
     if circle := calibrator.schema.circles.get(column):
         baseline = circle.near(baseline, truth)
-    both = [fill, baseline if is_category else domain.obey(baseline)]
-    right = [float(_is_right(calibrator, column, own, truth).mean()) for own in both]
-    errors = [] if is_category else [float(np.sqrt(np.square(own - truth).mean())) for own in both]
-    return Accuracy(len(truth), *right, *errors)
+    baselines = [baseline, *(circle.near(own[at], truth) if circle else own[at] for own in simple_fills)]
+    fills = [fill, *(own if is_category else domain.obey(own) for own in baselines)]
+    right = [float(_is_right(calibrator, column, own, truth).mean()) for own in fills]
+    accuracy = Accuracy(len(truth), *right[:2], related_right=max(right[2:], default=None))
+    if not is_category:
+        errors = [float(np.sqrt(np.square(own - truth).mean())) for own in fills]
+        accuracy.rmse, accuracy.baseline_rmse, accuracy.related_rmse = *errors[:2], min(errors[2:], default=None)
+    return accuracy
 
 
-def assess(calibrator: Calibrator, column: int, imputed: Floats) -> ColumnEvidence:
+def assess(calibrator: Calibrator, column: int, imputed: Floats, simple_fills: Sequence[Floats] = ()) -> ColumnEvidence:
+    """`simple_fills` are what baselines that know of related rows make of the held-out cells."""
+
     def sample(cells: np.ndarray) -> np.ndarray:
         return calibrator.random.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False)
 
@@ -34,4 +42,6 @@ def assess(calibrator: Calibrator, column: int, imputed: Floats) -> ColumnEviden
     fill, certainty, intervals = calibrator.fills(column, at, with_intervals=True)
     truth, samples = calibrator.held_out[column].truth[at], (sample(calibrator.observed[column]), sample(imputed))
     right = _is_right(calibrator, column, fill, truth)
-    return ColumnEvidence(_accuracy(calibrator, column), *samples, truth, fill, certainty, right, intervals)
+    return ColumnEvidence(
+        _accuracy(calibrator, column, simple_fills), *samples, truth, fill, certainty, right, intervals
+    )

@@ -129,20 +129,20 @@ def _margin(distances: Floats, typical_error: float) -> float:
     return min(float(np.quantile(distances[distances > 0], SHARE_IN_A_MARGIN)), typical_error)
 
 
-def _describe(values: Floats, errors: Floats, variable: Variable) -> tuple[list[float], Floats]:
+def _describe(values: Floats, errors: Floats, variable: Variable, fineness: float) -> tuple[list[float], Floats]:
     ordered, deviation, sizes = np.sort(values), float(values.std(ddof=1)), abs(errors)
     quantiles = ordered[np.linspace(0, len(ordered) - 1, QUANTILES).astype(int)]
     fill_step = variable.step if variable.kind == "number" else 1.0
     step = fill_step or float(len(values) >= 20 and (values == values.round()).all())
     distinct, counts = np.unique(ordered, return_counts=True)
     has_dominant = counts.max() >= max(5, DOMINANT_SHARE * len(values))
-    finest = RESOLUTION * min(deviation, quantiles[-3] - quantiles[2])
+    finest = fineness * RESOLUTION * min(deviation, quantiles[-3] - quantiles[2])
     typical_error = sizes.clip(max=np.quantile(sizes, 0.99)).mean() if len(sizes) else deviation
     typical_error = max(typical_error, finest, 1e-6 * deviation, step / 10)
     if _uneven_levels(variable):
         fill_step = step = 0.0
     low, high = _bounds(variable, step)
-    resolution, half_step = max(finest, typical_error / 100), step / 2 + SLACK * deviation
+    resolution, half_step = max(finest, fineness * typical_error / 100), step / 2 + SLACK * deviation
     passes_low, passes_high = ordered[0] < variable.low, ordered[-1] > variable.high
     fields = {
         "low": low,
@@ -178,13 +178,13 @@ class Domains:
     levels: Floats  # [levels, columns]
 
     @classmethod
-    def fit(cls, observed: list[Floats], errors: Sequence[Floats], schema: Schema) -> Self:
+    def fit(cls, observed: list[Floats], errors: Sequence[Floats], schema: Schema, fineness: float = 1.0) -> Self:
         table, steps = np.ones((len(COLUMN_FIELDS), len(observed))), np.ones((2, len(observed), QUANTILES - 1))
         supports = list(map(_uneven_levels, schema.variables))
         levels = np.zeros((max(map(len, supports)), len(observed)))
         for column, (variable, support) in enumerate(zip(schema.variables, supports, strict=True)):
             if variable.is_numeric:
-                table[:, column], steps[:, column] = _describe(observed[column], errors[column], variable)
+                table[:, column], steps[:, column] = _describe(observed[column], errors[column], variable, fineness)
             if support:
                 levels[:, column] = np.pad(support, (0, len(levels) - len(support)), "edge")
         return cls(table, steps, levels)

@@ -52,13 +52,16 @@ def _blurred(truth: Floats, domain: Domain, random: np.random.Generator) -> tupl
 
 
 class Calibrator:
-    def __init__(self, data: Matrix, held_out: list[HeldOut], most_steps: int, context: FitContext) -> None:
+    def __init__(
+        self, data: Matrix, held_out: list[HeldOut], most_steps: int, context: FitContext, fineness: float = 1.0
+    ) -> None:
+        """A `fineness` below 1 lets errors be told apart that are so much smaller than usual."""
         self.observed, self.held_out, self.random = list(map(observed, data.values.T)), held_out, context.random()
         blend, self.blended = Blend.fit(held_out)
         self.schema, levels = data.schema, data.schema.levels
         errors = [blended[:, 0] - cells.truth for blended, cells in zip(self.blended, held_out, strict=True)]
         categories = [self._category(column) if count else None for column, count in enumerate(levels)]
-        domains, copula = Domains.fit(self.observed, errors, data.schema), np.eye(len(levels))
+        domains, copula = Domains.fit(self.observed, errors, data.schema, fineness), np.eye(len(levels))
         self.calibration = Calibration(TrainingRange.of(data, context), blend, categories, domains, None, copula)
         if numeric := [column for column, count in enumerate(levels) if not count]:
             self._add_numbers(numeric, most_steps, context)

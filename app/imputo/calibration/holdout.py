@@ -1,6 +1,7 @@
 """Cross-validation: hides observed cells in rows that a method did not learn from, and records what it says of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def joined(parts: list[HeldOut]) -> HeldOut:
     return HeldOut(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(HeldOut)))
 
 
-class _Trials(NamedTuple):
+class Trials(NamedTuple):
     """Each trial hides some cells of one held-out row."""
 
     rows: Indices
@@ -60,7 +61,7 @@ class _Trials(NamedTuple):
     light: Mask  # [trials]
 
 
-def _random_masks(rows: int, columns: int, random: np.random.Generator) -> tuple[Mask, Mask]:
+def random_masks(rows: int, columns: int, random: np.random.Generator) -> tuple[Mask, Mask]:
     """Light masks share a row's cells out between them; heavy ones hide up to all of a row."""
     light = min(columns, LIGHT_MASKS)
     turn = random.random((rows, columns)).argsort(1) % light
@@ -80,12 +81,12 @@ def _patterned_columns(joint: JointGaps) -> Mask:
 
 def _plan_trials(
     held: Indices, grouping: Grouping, joint: JointGaps, folds: int, random: np.random.Generator
-) -> _Trials:
+) -> Trials:
     """Random masks prepare calibration for any request. The table's own patterns follow them."""
-    masks, light = _random_masks(len(held), len(joint.family), random)
+    masks, light = random_masks(len(held), len(joint.family), random)
     rows, patterned = np.tile(held, len(masks) // len(held)), _patterned_columns(joint)
     typical = masks & grouping.typical[rows] & light[:, None] & ~patterned
-    parts = [_Trials(rows, masks, masks & grouping.usable[rows], typical, light)]
+    parts = [Trials(rows, masks, masks & grouping.usable[rows], typical, light)]
     families = np.unique(joint.family[patterned])
     for family in families:
         members = patterned & (joint.family == family)
@@ -94,17 +95,17 @@ def _plan_trials(
         rows = rows[holding_first_cells(grouping.typical[rows][:, members], most)]
         masks = joint.masks(int(members.argmax()), len(rows), random) | members
         typical = members & grouping.typical[rows]
-        parts.append(_Trials(rows, masks, typical, typical, np.zeros(len(rows), bool)))
-    return _Trials(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.append(Trials(rows, masks, typical, typical, np.zeros(len(rows), bool)))
+    return Trials(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _run_trials(
-    fitted: Ensemble, data: Matrix, trials: _Trials, group: Indices, first_trial: int, device: torch.device
+def run_trials(
+    fitted: Ensemble, data: Matrix, trials: Trials, group: Indices, first_trial: int, device: torch.device
 ) -> list[dict[int, HeldOut]]:
     """Gives the cells in pieces, each with the columns that it has cells of."""
 
     def try_rows(chosen: Indices) -> dict[int, HeldOut]:
-        values = np.where(trials.hidden[chosen], np.nan, data.values[trials.rows[chosen]])
+        values = data.schema.hiding_partners(np.where(trials.hidden[chosen], np.nan, data.values[trials.rows[chosen]]))
         batch = Batch(Matrix(values, data.schema), trials.tested[chosen], device)
         found, held_out = fitted.predict(batch), {}
         for column, span in batch.spans.items():
@@ -147,25 +148,43 @@ def _with_familiarity(
     return Ensemble(names, [mixtures, Familiarity.fit(in_the_plane(data), known, learned, bool(plan.recipes)), *others])
 
 
-def cross_validate(plan: Plan, data: Matrix, context: FitContext) -> tuple[Ensemble, list[HeldOut]]:
-    """Gives the final fit, and each column's held-out cells."""
-    random, rows = context.random(), len(data.values)
-    grouping, joint = group_rows(data, random), JointGaps.of(data.values)
-    folds = plan_folds(grouping, plan.budget, random)
+def fit_folds(
+    plan: Plan,
+    data: Matrix,
+    folds: list[tuple[Indices, Indices]],
+    test: Callable[[Ensemble, Indices, Indices], None],
+    context: FitContext,
+) -> tuple[Ensemble, Indices]:
+    """Has each fold's fit tested on its held rows, and gives the final fit with the rows that it learned from."""
     # A lone fold's own fit serves where it missed few rows, and none of a column's rare values.
-    learned = folds[0][1]
+    learned, rows = folds[0][1], len(data.values)
     fits_again = len(folds) > 1 or len(learned) < (1 - plan.budget.spare_share) * rows or _loses_much(data, learned)
-    fits, pieces, first_trial = len(folds) + fits_again, [], 0
+    fits = len(folds) + fits_again
     for index, (held, learned) in enumerate(folds):
         context.curves.clear()
         ensemble = fit_ensemble(plan, data.take(learned), context.part(index / fits, (index + 1) / fits))
+        test(ensemble, held, learned)
+    if not fits_again:
+        return ensemble, learned
+    context.curves.clear()
+    return fit_ensemble(plan, data, context.part(1 - 1 / fits, 1), earlier=ensemble), np.arange(rows)
+
+
+def cross_validate(plan: Plan, data: Matrix, context: FitContext) -> tuple[Ensemble, list[HeldOut]]:
+    """Gives the final fit, and each column's held-out cells."""
+    random = context.random()
+    grouping, joint = group_rows(data, random), JointGaps.of(data.values)
+    folds, first_trial = plan_folds(grouping, plan.budget, random), 0
+    pieces: list[dict[int, HeldOut]] = []
+
+    def test(ensemble: Ensemble, held: Indices, learned: Indices) -> None:
+        nonlocal first_trial
         trials = _plan_trials(held, grouping, joint, len(folds), random)
         fitted = _with_familiarity(ensemble, plan, data, grouping.known_units, learned)
-        pieces += _run_trials(fitted, data, trials, grouping.group, first_trial, context.device)
+        pieces.extend(run_trials(fitted, data, trials, grouping.group, first_trial, context.device))
         first_trial += len(trials.rows)
-    if fits_again:
-        context.curves.clear()
-        ensemble = fit_ensemble(plan, data, context.part(1 - 1 / fits, 1), earlier=ensemble)
-        fitted = _with_familiarity(ensemble, plan, data, grouping.known_units, np.arange(rows))
+
+    ensemble, learned = fit_folds(plan, data, folds, test, context)
     columns = range(len(data.schema.levels))
-    return fitted, [joined([piece[column] for piece in pieces if column in piece]) for column in columns]
+    held_out = [joined([piece[column] for piece in pieces if column in piece]) for column in columns]
+    return _with_familiarity(ensemble, plan, data, grouping.known_units, learned), held_out

@@ -21,7 +21,7 @@ _Part = tuple[int, Indices, FilledColumn]  # a column, and the rows of some of i
 
 
 def _predict(core: Core, data: Matrix, wanted: Mask | None) -> PredictiveDistribution:
-    return PredictiveDistribution.of(core.calibration, Batch(data, wanted), core.ensemble)
+    return core.predict(Batch(data, wanted))
 
 
 def _fill_gaps(
@@ -29,7 +29,7 @@ def _fill_gaps(
 ) -> Iterator[_Part]:
     # A draw needs every unknown cell of its row, wanted or not.
     distribution = _predict(core, copied.copies, None if noise else gaps.repeat(COPIES, 0))
-    batch, fills = distribution.batch, mixed_fills(distribution, request.level, request.median)
+    batch, fills = distribution.batch, mixed_fills(distribution, request)
     rows, columns = batch.rows[::COPIES] // COPIES, batch.columns[::COPIES]
     draws: Floats = np.empty((len(rows), 0))
     if noise:
@@ -45,7 +45,7 @@ def _fill_gaps(
         probabilities = fills.probabilities.get(column, empty)
         raw = raw_outputs[column][::COPIES] if column in raw_outputs else empty
         fields = fills.fill[cells], fills.certainty[cells], intervals, probabilities, draws[cells], raw
-        yield column, rows[cells][kept], FilledColumn(*(field[kept] for field in fields))
+        yield column, rows[cells][kept], FilledColumn(*fields).take(kept)
 
 
 def _fill_piece(
@@ -68,20 +68,24 @@ def fill_with_limits(
     core: Core, data: Matrix, wanted: Mask, limits: Floats, request: FillRequest
 ) -> dict[int, FilledColumn]:
     """As `Core.fill`. `limits` is [2, rows, columns]: each censored cell's lowest and highest value, and else NaN."""
-    has_censored = ~np.isnan(limits[0]).all(1)
-    plain, rows = wanted & ~has_censored[:, None], np.flatnonzero(has_censored & wanted.any(1))
-    places, parts = defaultdict(list), defaultdict(list)
-    for column, filled in core.fill(data, plain, request).items():
-        places[column].append(np.flatnonzero(plain[:, column]))
-        parts[column].append(filled)
+    censored = ~np.isnan(limits[0])
+    plain, apart = wanted & ~censored.any(1, keepdims=True), wanted & censored.any(1, keepdims=True)
+    if request.layout is not None:
+        # Related rows must be filled together, so each censored cell stands among them with its own best fill.
+        plain, apart = wanted & ~censored, censored
+    places, parts, values = defaultdict(list), defaultdict(list), data.values.copy()
+    rows = np.flatnonzero(apart.any(1))
     step = max(1, CELLS_AT_ONCE // (wanted.shape[1] * COPIES * (1 + request.draws // DRAWS_THAT_COST_A_FILL)))
     pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
-    for piece in in_parallel(partial(_fill_piece, core, data, wanted, limits, request), pieces):
+    for piece in in_parallel(partial(_fill_piece, core, data, apart, limits, request), pieces):
         for column, at, filled in piece:
-            places[column].append(at)
-            parts[column].append(filled)
-    found = {}
-    for column, own in parts.items():
-        order = np.concatenate(places[column]).argsort()
-        found[column] = FilledColumn(*(np.concatenate(field)[order] for field in zip(*own, strict=True)))
-    return found
+            values[at, column] = filled.fill
+            if (kept := wanted[at, column]).any():
+                places[column].append(at[kept])
+                parts[column].append(filled.take(kept))
+    for column, filled in core.fill(Matrix(values, data.schema), plain, request).items():
+        places[column].append(np.flatnonzero(plain[:, column]))
+        parts[column].append(filled)
+    return {
+        column: FilledColumn.joined(own).take(np.concatenate(places[column]).argsort()) for column, own in parts.items()
+    }

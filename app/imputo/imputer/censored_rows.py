@@ -88,6 +88,12 @@ def _ends_of(sample: Floats, level: float | None) -> Floats:
     return np.quantile(sample, [(1 - level) / 2, (1 + level) / 2], axis=0, method="closest_observation").T
 
 
+def _with_quantiles(intervals: Floats, sample: Floats, levels: tuple[float, ...]) -> Floats:
+    if not levels:
+        return intervals
+    return np.column_stack([intervals, np.quantile(sample, levels, axis=0, method="closest_observation").T])
+
+
 def _median_of(sample: Floats) -> Floats:
     return np.quantile(sample, 0.5, axis=0, method="lower")
 
@@ -150,11 +156,13 @@ class CensoredRows:
             drawn = np.take_along_axis(truncated.quantiles(levels.clip(1e-3, 1 - 1e-3)), chosen, 1)
         empty, raw_outputs = drawn.T[:, :0], distribution.estimates.raw if request.raw else {}
         raw = raw_outputs[column][::COPIES] if column in raw_outputs else empty
-        return FilledColumn(fill, certainty, _ends_of(sample, request.level), empty, drawn.T, raw)
+        intervals = _with_quantiles(_ends_of(sample, request.level), sample, request.quantiles)
+        return FilledColumn(fill, certainty, intervals, empty, drawn.T, raw)
 
 
-def mixed_fills(distribution: PredictiveDistribution, level: float | None, median: bool) -> Fills:
+def mixed_fills(distribution: PredictiveDistribution, request: FillRequest) -> Fills:
     """Gives the fills of the mixtures over the copies, one for every `COPIES` cells of the batch."""
+    level, median = request.level, request.median
     batch, own = distribution.batch, distribution.fills(level, median=False)
     fill, certainty, intervals = _mean_of_copies(own.fill), _mean_of_copies(own.certainty), own.intervals[::COPIES]
     probabilities = {column: _mean_of_copies(chances) for column, chances in own.probabilities.items()}
@@ -170,5 +178,5 @@ def mixed_fills(distribution: PredictiveDistribution, level: float | None, media
             # The sample is too small to show the far tails, which the copies' own intervals do.
             typical = np.median(own.intervals.reshape(-1, COPIES, 2), 1)
             ends = np.column_stack([_ends_of(sample, level), typical, fill[span]])
-            intervals = np.column_stack([ends.min(1), ends.max(1)])
+            intervals = _with_quantiles(np.column_stack([ends.min(1), ends.max(1)]), sample, request.quantiles)
     return Fills(fill, certainty, intervals, probabilities)

@@ -1,6 +1,6 @@
 """The statistical core of a model, which takes arrays and a schema: members, then calibration, then draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,8 @@ class FillRequest(NamedTuple):
     device: torch.device = CPU
     layout: Layout | None = None  # of the rows, for a model with groups or time
     look_ahead: bool = True
+    quantiles: tuple[float, ...] = ()  # further levels, whose quantiles follow the two ends of a number's intervals
+    fill_not_applicable: bool = False
 
 
 class FilledColumn(NamedTuple):
@@ -47,26 +49,39 @@ class FilledColumn(NamedTuple):
     draws: Floats  # [cells, draws]
     raw: np.ndarray
 
+    @staticmethod
+    def joined(parts: "list[FilledColumn]") -> "FilledColumn":
+        return FilledColumn(*map(np.concatenate, zip(*parts, strict=True)))
 
-def _joined(parts: list[FilledColumn]) -> FilledColumn:
-    return FilledColumn(*map(np.concatenate, zip(*parts, strict=True)))
+    def take(self, cells: Indices | Mask) -> "FilledColumn":
+        return FilledColumn(*(part[cells] for part in self))
+
+
+# It is given a batch, and which of the table's rows that holds.
+Predict = Callable[[Batch, Indices], PredictiveDistribution]
 
 
 @stored("core")
 class Core:
     ensemble: Ensemble
     calibration: Calibration
-    sampler: ChainedSampler | None = None
+    sampler: ChainedSampler | None
+
+    def predict(self, batch: Batch) -> PredictiveDistribution:
+        return PredictiveDistribution.of(self.calibration, batch, self.ensemble)
 
     def fill(self, data: Matrix, wanted: Mask, request: FillRequest) -> dict[int, FilledColumn]:
         """`wanted` marks the NaN cells to fill, and only columns that have one are in the answer."""
+        return self.fill_with(lambda batch, _: self.predict(batch), data, wanted, request)
+
+    def fill_with(self, predict: Predict, data: Matrix, wanted: Mask, request: FillRequest) -> dict[int, FilledColumn]:
         rows = wanted.sum(1).nonzero()[0]
         on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and uses_torch(request.device)
         cells, device = (CELLS_AT_ONCE_ON_A_GPU, request.device) if on_gpu else (CELLS_AT_ONCE, CPU)
         step = max(1, cells // (wanted.shape[1] * (1 + request.draws // DRAWS_THAT_COST_A_FILL)))
 
         def fill_piece(at: Indices) -> dict[int, FilledColumn]:
-            return self._fill(data.take(at), wanted[at], at, request, device)
+            return self._fill(predict, data.take(at), wanted[at], at, request, device)
 
         if 0 < len(rows) <= step:
             return fill_piece(rows)
@@ -74,15 +89,18 @@ class Core:
         for piece in in_parallel(fill_piece, [rows[start : start + step] for start in range(0, len(rows), step)]):
             for column, filled in piece.items():
                 pieces.setdefault(column, []).append(filled)
-        return {column: _joined(parts) for column, parts in pieces.items()}
+        return {column: FilledColumn.joined(parts) for column, parts in pieces.items()}
 
     def _fill(
-        self, data: Matrix, wanted: Mask, rows: Indices, request: FillRequest, device: torch.device
+        self, predict: Predict, data: Matrix, wanted: Mask, rows: Indices, request: FillRequest, device: torch.device
     ) -> dict[int, FilledColumn]:
         # A draw needs every unknown cell of its row, wanted or not.
         batch = Batch(data, None if request.draws else wanted, device)
-        distribution = PredictiveDistribution.of(self.calibration, batch, self.ensemble)
+        distribution = predict(batch, rows)
         fills = distribution.fills(request.level, request.median)
+        if request.quantiles and distribution.numbers:
+            more = distribution.numbers.quantiles(np.tile(request.quantiles, (batch.number_count, 1)).T)
+            fills = fills._replace(intervals=np.column_stack([fills.intervals, more.T]))
         draws: Floats = np.empty((len(batch.rows), 0))
         if request.draws:
             noise = RowNoise.of(request.seed, (request.keys[row] for row in rows.tolist()), data.values)
@@ -97,5 +115,5 @@ class Core:
             if not request.draws:
                 found[column] = filled
             elif (kept := wanted[batch.rows[span], column]).any():
-                found[column] = FilledColumn(*(part[kept] for part in filled))
+                found[column] = filled.take(kept)
         return found

@@ -23,6 +23,7 @@ class FillOptions(BaseModel):
         {}, description="Shifts a column's fills, intervals and draws. Days for a datetime. In a query: bmi:2,age:-1."
     )
     look_ahead: bool = Field(True, description="With false, a row is filled from its own and earlier times only.")
+    fill_not_applicable: bool = Field(False, description="Also fills the cells that do not apply.")
     strict: bool = Field(False, description="Turns any warning into an error.")
     raw: bool = Field(False, description="Adds a paper method's own uncalibrated output.")
     id_column: str | None = Field(None, description="The column that keys each row's draws.")

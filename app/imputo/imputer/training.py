@@ -10,6 +10,7 @@ from imputo.calibration.holdout import cross_validate
 from imputo.draws.chained import fit_sampler, sampler_rows
 from imputo.imputer.core import Core, FillRequest
 from imputo.imputer.fingerprints import rare_and_common_rows
+from imputo.imputer.related_training import train_with_structure
 from imputo.methods.ensemble import Plan
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.layout import Layout
@@ -31,11 +32,13 @@ def _fill_own_gaps(core: Core, data: Matrix, draw: bool, context: FitContext) ->
 
 
 def train(plan: Plan, data: Matrix, context: FitContext, layout: Layout | None = None) -> tuple[Core, Evidence]:
+    if layout is not None:
+        return train_with_structure(plan, data, layout, context)
     budget, has_sampler = plan.budget, plan.budget.sampler_rows > 0
     fits_end = 0.8 if has_sampler else 0.95
     ensemble, held_out = cross_validate(plan, data, context.part(0, fits_end))
     calibrator = Calibrator(data, held_out, budget.calibration_steps, context)
-    core = Core(ensemble, calibrator.calibration)
+    core = Core(ensemble, calibrator.calibration, None)
     sample = data.sample(sampler_rows(budget, len(held_out)) if has_sampler else ROWS_FOR_EVIDENCE, context)
     fills, completed = _fill_own_gaps(core, sample, has_sampler, context)
     columns = [assess(calibrator, column, own) for column, own in enumerate(fills)]

@@ -56,8 +56,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
     `method`, `options`, `columns`, `rules`, `find_structure`, `find_rules` and `like` are a train job's fields, and
     `random_state` is its seed. `effort` is short for that option of `auto`. `like` is a fitted Imputer or the path of a
-    model's file. `add_indicator` makes `transform` mark the gaps of each column that had some in training. `device` is
-    as IMPUTO_DEVICE. `progress` defaults to a bar for long work in a terminal or a notebook.
+    model's file. `look_ahead` is that field of a fill. `add_indicator` makes `transform` mark the gaps of each column
+    that had some in training. `device` is as IMPUTO_DEVICE. `progress` defaults to a bar for long work in a terminal or
+    a notebook.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         find_structure: bool = True,
         find_rules: bool = True,
         like: "Imputer | str | PathLike[str] | None" = None,
+        look_ahead: bool = True,
         add_indicator: bool = False,
         random_state: int | np.random.RandomState | None = 0,
         device: str = "auto",
@@ -84,6 +86,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
         self.find_structure = find_structure
         self.find_rules = find_rules
         self.like = like
+        self.look_ahead = look_ahead
         self.add_indicator = add_indicator
         self.random_state = random_state
         self.device = device
@@ -200,7 +203,8 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
             if self.model_:
                 model = filling_predictors(self.model_, numeric_names(sent))
                 with progress_bar("transform", self.progress) as report, working_limits():
-                    fills, _, notices = sent.fill(model, FillOptions(), report, uncertainty=False)
+                    options = FillOptions(look_ahead=self.look_ahead, fill_not_applicable=True)
+                    fills, _, notices = sent.fill(model, options, report, uncertainty=False)
         stand_ins = add_stand_ins(fills, sent, self._variables, self._columns)
         warn([own for own in notices if own.code != "not_filled" or own.column not in fills.best] + stand_ins)
         table = fills.table(fills.best)
@@ -242,7 +246,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 fields["delta"] = {sent.name_of(label): amount for label, amount in delta.items()}
             if fields.get("id_column") is not None:
                 fields["id_column"] = sent.name_of(fields["id_column"])
-            if (options := FillOptions(**fields)).raw:
+            if (options := FillOptions(**{"look_ahead": self.look_ahead} | fields)).raw:
                 raise InputError("A Filled has no place for raw output, which only a JSON answer of /impute has.")
             with progress_bar("impute", self.progress) as report, working_limits():
                 fills, seed, notices = sent.fill(model, options, report, uncertainty=True)

@@ -26,6 +26,8 @@ class Budget:
     calibration_steps: int = 600
     sampler_rows: int = 0  # With none, draws come from the calibrated distributions alone.
     sampler_work: float = 2e6  # rows times regressions times rounds
+    lesson_rows: int = 60_000  # in the copies of a table with groups or time, from which related rows are weighed
+    lesson_learning_rate: float | None = 0.1  # of the trees that learn from those
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def fit_regressions(
     def run_pass(work: tuple[int, FitContext]) -> None:
         columns, own_context = list(range(work[0], len(levels), passes)), work[1]
         values = sample.values[holding_first_cells(~np.isnan(sample.values[:, columns]), most_rows)]
-        completed, variances = mixtures.without(values, columns, context.device)
+        completed, variances = mixtures.without(values, sample.schema.with_partners(columns), context.device)
         for column in columns:
             rows, (mean, deviation) = np.flatnonzero(~np.isnan(values[:, column])), scales[column]
             target = values[rows, column] if levels[column] else (values[rows, column] - mean) / deviation

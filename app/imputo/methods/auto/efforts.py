@@ -32,7 +32,17 @@ class Effort:
 _SIZES = [[4, 2, 6, 3], [12, 20, 8], [3, 6, 10]]
 EFFORTS = {
     "fast": Effort(
-        Budget(1000, 4000, folds=3, spare_share=0.1, calibration_steps=250, sampler_rows=10_000, sampler_work=3e5),
+        Budget(
+            1000,
+            4000,
+            folds=3,
+            spare_share=0.1,
+            calibration_steps=250,
+            sampler_rows=10_000,
+            sampler_work=3e5,
+            lesson_rows=30_000,
+            lesson_learning_rate=None,
+        ),
         rows=8_000,
         mixture_work=1.1e8,
         mixture_sizes=[[4, 2, 6], [16], [6]],
@@ -52,7 +62,7 @@ EFFORTS = {
         tree_learning_rate=0.1,
     ),
     "best": Effort(
-        Budget(9000, sampler_rows=30_000),
+        Budget(9000, sampler_rows=30_000, lesson_rows=200_000, lesson_learning_rate=0.05),
         rows=60_000,
         mixture_work=7e8,
         mixture_sizes=[sizes * 3 for sizes in _SIZES],

@@ -21,6 +21,13 @@ from imputo.stored import stored
 
 FEWEST_ROWS = 40
 MOST_CLASSES = 30
+NOISY = {
+    "num_leaves": 12,
+    "min_data_in_leaf": 20,
+    "max_bin": 31,
+    "feature_fraction_bynode": 1.0,
+    "feature_fraction": 0.6,
+}
 
 
 @cache
@@ -66,7 +73,15 @@ def _choose_inputs(task: RegressionTask) -> dict[int, bool]:
     return cells | {len(levels) + encoding.starts[other]: False for other in read if levels[other] <= 2}
 
 
-def grow(inputs: Floats, is_category: list[bool], labels: Floats, classes: int, learning_rate: float, seed: int) -> str:
+def grow(
+    inputs: Floats,
+    is_category: list[bool],
+    labels: Floats,
+    classes: int,
+    learning_rate: float,
+    seed: int,
+    is_noisy: bool = False,
+) -> str:
     """Gives LightGBM's text. The rows come in random order. A slower rate is more accurate and takes more trees."""
     import lightgbm
 
@@ -89,6 +104,8 @@ def grow(inputs: Floats, is_category: list[bool], labels: Floats, classes: int, 
         "num_threads": 1,
         "verbosity": -1,
     }
+    if is_noisy:
+        settings |= NOISY
     split, categorical = len(labels) // (6 if len(labels) < 3000 else 10), np.flatnonzero(is_category).tolist()
     learned = lightgbm.Dataset(inputs[split:], labels[split:], categorical_feature=categorical, params=settings)
     checked = learned.create_valid(inputs[:split], labels[:split])

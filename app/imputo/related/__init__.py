@@ -1,0 +1,1 @@
+"""What a row's group and its neighbours in time say of its gaps."""
