@@ -23,7 +23,7 @@ STEPS_TO_COMPARE = 5
 ConditionalSampler = NumberSampler | ChainSampler | CumulativeSampler
 
 
-def _spikes(counts: Indices) -> Mask:
+def find_spikes(counts: Indices) -> Mask:
     """A spike is a heap at an end of the range, or towers over its neighbours. Rounding gives any other ties."""
     neighbours = np.zeros_like(counts)
     neighbours[1:-1] = np.maximum(counts[:-2], counts[2:])
@@ -44,7 +44,7 @@ def sampler_for(
 ) -> tuple[ConditionalSampler, Indices]:
     """`in_gaps` has the first draws of the column. It also gives the order in which the sampler wants the rows."""
     distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    spikes = np.zeros(len(counts), bool) if variable.levels else _spikes(counts)
+    spikes = np.zeros(len(counts), bool) if variable.levels else find_spikes(counts)
     # The classes that the gaps need most come first in a chain. Their regressions learn from the rows nearest to the
     # gaps, and leave little to those of the other classes, which may only be guessing there.
     needed = np.bincount(np.searchsorted(distinct, in_gaps[np.isin(in_gaps, distinct)]), minlength=len(counts))

@@ -30,6 +30,18 @@ def _gaussian(
     return posterior.solve(design @ (weights * working)), posterior.offsets(count, random)
 
 
+def noise_shape(residuals: Floats) -> Floats:
+    """[2, knots]: normal scores, and the standardised residual at each."""
+    count = len(residuals)
+    found = np.interp(NOISE_LEVELS * (count - 1), np.arange(count), np.sort(residuals))
+    # Few residuals are drawn towards a normal shape. With heavy tails, one of their variance would swamp the rest.
+    normal = NOISE_SCORES * min(1, np.ptp(np.interp([-1, 1], NOISE_SCORES, found)) + 1e-3)
+    shape = normal + count / (count + 100) * (found - normal)
+    shape -= NOISE_DENSITY @ shape
+    shape /= math.sqrt(NOISE_DENSITY @ np.square(shape))
+    return np.array([NOISE_SCORES, shape])
+
+
 class NumberSampler:
     def __init__(self, design: Floats, values: Floats, choice: Choice, spikes: Floats) -> None:
         low, high = float(values.min()), float(values.max())
@@ -75,12 +87,5 @@ class NumberSampler:
         return np.concatenate([coefficients, noise], 1)
 
     def regression(self) -> Continuous:
-        count = len(self.residuals)
-        found = np.interp(NOISE_LEVELS * (count - 1), np.arange(count), np.sort(self.residuals))
-        # Few residuals are drawn towards a normal shape. With heavy tails, one of their variance would swamp the rest.
-        normal = NOISE_SCORES * min(1, np.ptp(np.interp([-1, 1], NOISE_SCORES, found)) + 1e-3)
-        shape = normal + count / (count + 100) * (found - normal)
-        shape -= NOISE_DENSITY @ shape
-        shape /= math.sqrt(NOISE_DENSITY @ np.square(shape))
         means = float(self.terms[1].min()), float(self.terms[1].max())
-        return Continuous(self.transform, np.array([NOISE_SCORES, shape]), self.low, self.high, *means)
+        return Continuous(self.transform, noise_shape(self.residuals), self.low, self.high, *means)

@@ -1,0 +1,1 @@
+"""Draws for tables whose rows belong together, in groups or along time."""

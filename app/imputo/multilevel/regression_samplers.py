@@ -1,0 +1,142 @@
+"""Samples the parameters of one multilevel regression, as its predictors' gaps are drawn anew.
+
+With the groups' effects integrated out, the coefficients are normal given the variances, by generalised least squares.
+The variances are sampled given the coefficients. Integrating the effects out lets a few rounds do what takes a plain
+Gibbs sampler hundreds (Chib and Carlin 1999).
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from imputo.array_types import Floats
+from imputo.draws.horseshoe import HorseshoePrior
+from imputo.draws.number_sampler import noise_shape
+from imputo.draws.terms import Choice, ridge_residuals
+from imputo.multilevel.covariance import Covariance, Uniforms
+from imputo.multilevel.nesting import Nesting
+from imputo.multilevel.predictors import Terms
+from imputo.multilevel.probit import Sites, bounds_of, threshold_steps
+from imputo.multilevel.regressions import LevelRegression, NumberRegression, number_target, ranks_among
+from imputo.multilevel.variances import VarianceSampler
+from imputo.numerics.laplace import Laplace
+from imputo.numerics.power_transform import PowerTransform
+
+MOST_NEWTON_STEPS = 3  # in a round
+SETTLED = 3.0  # A Newton step that gains less log-density than this is the round's last.
+NO_LIMIT = 1e100
+
+
+def uniforms_of(random: np.random.Generator) -> Uniforms:
+    return lambda rows: random.uniform(1e-12, 1, (1, len(rows)))
+
+
+class MixedModel:
+    """What numbers and levels share: a regression of normal observations that have weights."""
+
+    def __init__(self, nesting: Nesting, horseshoe: HorseshoePrior, variances: VarianceSampler) -> None:
+        self.nesting, self.horseshoe, self.variances = nesting, horseshoe, variances
+
+    def covariance(self, terms: Terms, weights: Floats) -> Covariance:
+        return Covariance(self.nesting, terms.slopes, self.variances.mode[None], weights)
+
+    def sample(
+        self, terms: Terms, target: Floats, weights: Floats, count: int, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Gives samples of the coefficients and of the variances. While it warms up, the count is zero."""
+        design = terms.fixed[:, 0]
+        gram = self.covariance(terms, weights).gram(np.vstack([design, target]))
+        posterior = Laplace(gram[:-1, :-1].copy(), self.horseshoe.precisions())
+        self.mode = posterior.solve(gram[:-1, -1])
+        coefficients = self.mode + posterior.offsets(max(1, count), random)
+        self.horseshoe.resample(coefficients[0], random)
+        self.variances.observe(target - coefficients[0] @ design, terms.slopes, weights)
+        for _ in range(MOST_NEWTON_STEPS):
+            if self.variances.step() < SETTLED:
+                break
+        return coefficients, self.variances.sample(count, random) if count else self.variances.mode[None]
+
+
+def _transform(values: Floats, design: Floats, nesting: Nesting) -> PowerTransform:
+    """The power is judged by the changes within a series, since a few groups' levels say little of the noise."""
+    later = np.flatnonzero(nesting.series.places())
+
+    def changes(lines: Floats) -> Floats:
+        return lines[:, later] - lines[:, later - 1] if 3 * len(later) > len(values) else lines
+
+    changed = changes(design)
+    if changed.shape[1] <= 2 * len(design):
+        return PowerTransform.fit(values)
+    return PowerTransform.fit(values, lambda images: ridge_residuals(changed, changes(images), 1.0)[0])
+
+
+class NumberSampler:
+    def __init__(
+        self,
+        values: Floats,
+        spikes: Floats,
+        terms: Terms,
+        choice: Choice,
+        nesting: Nesting,
+        random: np.random.Generator,
+    ) -> None:
+        seen = ~np.isnan(values)
+        known = values[seen]
+        # A series may go anywhere, but not across a spike beside the other values.
+        self.low = float(known.min()) if (spikes < known.min()).any() else -NO_LIMIT
+        self.high = float(known.max()) if (spikes > known.max()).any() else NO_LIMIT
+        self.transform = _transform(known, terms.fixed[:, 0, seen], nesting.take(np.flatnonzero(seen)))
+        self.target, self.weights = number_target(self.transform, values), seen[None].astype(float)
+        variances = VarianceSampler(nesting, seen, len(terms.slopes), self.target, random)
+        self.model = MixedModel(nesting, HorseshoePrior(choice, len(known), logistic=False), variances)
+
+    def sample(self, terms: Terms, count: int, random: np.random.Generator) -> NumberRegression:
+        coefficients, variances = self.model.sample(terms, self.target[None], self.weights, count, random)
+        covariance, residuals = (
+            self.model.covariance(terms, self.weights),
+            self.target - self.model.mode @ terms.fixed[:, 0],
+        )
+        noise = (residuals - covariance.draw(residuals[None], uniforms_of(random))) / covariance.noise
+        shape = noise_shape(noise[self.weights > 0])
+        return NumberRegression(coefficients, variances, self.transform, shape, self.low, self.high)
+
+
+class LevelSampler:
+    def __init__(
+        self,
+        values: Floats,
+        ordered: Floats,
+        is_count: bool,
+        terms: Terms,
+        choice: Choice,
+        nesting: Nesting,
+        random: np.random.Generator,
+    ) -> None:
+        """`ordered` has the values that occur, the lowest first."""
+        seen = ~np.isnan(values)
+        self.values, self.is_count, self.ranks = ordered, is_count, ranks_among(ordered, values)
+        shares = np.bincount(self.ranks[seen]).cumsum()[:-1] / seen.sum()
+        self.thresholds = np.sqrt(2) * ndtri(shares)
+        self.sites = Sites(bounds_of(self.ranks, self.thresholds[None]), seen, np.zeros((1, len(values))))
+        variances = VarianceSampler(nesting, seen, len(terms.slopes), None, random)
+        self.model = MixedModel(nesting, HorseshoePrior(choice, int(seen.sum()), logistic=True), variances)
+
+    def _growth(self) -> float:
+        """The spacing of the upper thresholds carries on."""
+        upper = len(self.values) // 2
+        if not self.is_count or len(self.values) < 3:
+            return 0.0
+        rise = self.thresholds[-1] - self.thresholds[-upper - 1]
+        return float((self.values[-1] - self.values[-upper - 1]) / max(rise, 0.1))
+
+    def sample(self, terms: Terms, count: int, random: np.random.Generator) -> LevelRegression:
+        sites = self.sites
+        coefficients, variances = self.model.sample(terms, sites.values, sites.weights, count, random)
+        bounds, mean = bounds_of(self.ranks, self.thresholds[None]), self.model.mode @ terms.fixed[:, 0]
+        for _ in range(2):
+            sites.update(bounds, self.model.covariance(terms, sites.weights), mean)
+        # The first step is the estimate's, and the others are those of a Bayesian bootstrap (Rubin 1981).
+        weights = random.standard_exponential((1 + len(coefficients), np.count_nonzero(sites.seen)))
+        weights[0] = 1
+        moved = np.sort(self.thresholds + threshold_steps(sites, self.ranks, self.thresholds, weights))
+        self.thresholds = moved[0]
+        return LevelRegression(coefficients, variances, moved[1:], self.values, self._growth())
