@@ -19,6 +19,7 @@ from imputo.calibration.predictive import Calibration
 from imputo.draws.chained import ChainedSampler
 from imputo.errors import quoted
 from imputo.imputer.core import Core
+from imputo.imputer.related_core import RelatedCore  # noqa: F401
 from imputo.methods.encoding import Encoding
 from imputo.methods.mixtures import Mixtures
 from imputo.methods.regressions import Regressions

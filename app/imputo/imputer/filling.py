@@ -1,6 +1,8 @@
 """Fills the gaps of one request, whole or a chunk at a time. Every caller comes through here."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -34,10 +36,18 @@ def _median_level(result: ColumnResult, order: list[int]) -> ColumnResult:
 
 
 class Filling:
-    def __init__(self, model: FittedModel, table: Table, options: FillOptions) -> None:
-        self._model, self._options = model, options
+    def __init__(
+        self,
+        model: FittedModel,
+        table: Table,
+        options: FillOptions,
+        report: Callable[[float], None] | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        """`report` hears the share of the work that is done, and may raise to stop it. Files go to `folder`."""
+        self._model, self._options, self._row_count = model, options, table.row_count
         self.request, self.seed = Request(model, table, options), options.chosen_seed()
-        self._pieces = RelatedPieces(model, table, options) if model.structure else None
+        self._pieces = RelatedPieces(model, table, options, report, folder) if model.structure else None
 
     def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
@@ -80,9 +90,16 @@ class Filling:
             result = replace(result, withheld=withheld)
         return result
 
+    def share_done(self, chunk: Table) -> float:
+        """Of the work, once this chunk is filled."""
+        share = (chunk.first_row + chunk.row_count) / max(1, self._row_count)
+        return self._pieces.share_done(share) if self._pieces else share
+
     def notices(self) -> list[Notice]:
         """These are of all chunks so far. Under `strict` they are an error."""
         method, options, notices = self._model.trained_with, self._options, self.request.warnings.all_notices()
+        if self._pieces:
+            notices += self._pieces.notices()
         if options.draws and not method.draws_pool_validly:
             message = f"Draws from {method.name!r} have not passed the pooling check. For inference, train with 'auto'."
             notices.append(Notice("draws_not_validated", None, message))

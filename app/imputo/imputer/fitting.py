@@ -97,10 +97,10 @@ def fit(
         if variable.used:
             _check_used(variables, is_all=False)
             rows.add(typed)
+    notices += drift.notices if drift else []
     find = find_structure and chosen.uses_context
     structure = plan_structure(table, variables, read_as, notices, like=like, find=find, seed=seed)
     _check_used(variables, is_all=True)
-    notices += drift.notices if drift else []
     schema = Schema(variables)
     values, layout = rows.values(schema, read_as, structure, notices)
     data = Matrix(values, schema.used)

@@ -70,6 +70,8 @@ class FittedModel:
         with blaming_the_file():
             require(model.method in METHODS, f"its method {quoted(model.method)} is unknown")
             check_consistency(model.schema, model.columns, model.core, model.evidence)
+            if model.structure:
+                model.structure.check(model.schema.variables)
         model.device = torch.device(device)
         return model
 

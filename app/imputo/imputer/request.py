@@ -16,6 +16,7 @@ from imputo.parsing.columns import Column, is_json
 from imputo.parsing.number_column import NumberColumn, request_mark_notices, written_limit
 from imputo.parsing.suspects import Suspects
 from imputo.schema.variables import Variable
+from imputo.structure.keys import carried
 from imputo.tables.cells import FEW_CELLS, folded, key_of
 from imputo.tables.table import PANDAS_INDEX, Table, bad_cell, match_names
 
@@ -81,7 +82,7 @@ def _model_columns(model: FittedModel) -> _ModelColumns:
         for index, variable in enumerate(model.schema.variables):
             if not variable.used and variable.constant is None and columns[index].type != "text":
                 # Whatever such a column holds is carried along, also if training saw it empty and took it for numbers.
-                columns[index] = Column(variable.name, "text", columns[index].gap_markers)
+                columns[index] = carried(variable, columns[index])
         numeric = {column.name for column in model.columns if isinstance(column, NumberColumn)}
         kept["_model_columns"] = _ModelColumns(model.column_names, columns, numeric)
     return kept["_model_columns"]

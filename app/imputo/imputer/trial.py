@@ -13,7 +13,7 @@ from torch import Tensor
 from imputo.array_types import Floats, Mask
 from imputo.artefact.errors import blaming_the_file, require
 from imputo.calibration.domain import Domains
-from imputo.calibration.evidence import Evidence
+from imputo.calibration.evidence import Evidence, SeriesEvidence
 from imputo.calibration.seen_ranges import SeenRange
 from imputo.draws.regressions import Classes, Cumulative, Regression
 from imputo.errors import InvalidInputError
@@ -30,6 +30,7 @@ from imputo.numerics.forest import Forest
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.power_transform import PowerTransform
 from imputo.parsing.date_column import DateColumn, match_cell
+from imputo.related.history import History
 from imputo.schema.options import ColumnOptions
 from imputo.tables.limits import check_size
 from imputo.tables.read_options import DETECT
@@ -43,6 +44,11 @@ _MAY_BE_UNBOUNDED = {
     (Evidence, "curves"),
     (SeenRange, "low"),
     (SeenRange, "high"),
+    (History, "values"),
+    (History, "times"),
+    (SeriesEvidence, "values"),
+    (SeriesEvidence, "fills"),
+    (SeriesEvidence, "intervals"),
 }
 
 

@@ -74,11 +74,11 @@ class FrameTable:
         self, model: FittedModel, options: FillOptions, report: Callable[[float], None], uncertainty: bool
     ) -> tuple[Fills, int, list[Notice]]:
         """Also gives the seed of the draws."""
-        filling, fills = Filling(model, self.table, options), Fills(self.frame, self.schema, options.draws)
+        filling, fills = Filling(model, self.table, options, report), Fills(self.frame, self.schema, options.draws)
         for chunk in chunks_to_fill(model, self.table, options):
             for result in filling.fill(chunk, intervals=uncertainty)[1]:
                 self._add_fills(fills, result, chunk.first_row)
                 if uncertainty:
                     self._add_uncertainty(fills, result, chunk.first_row)
-            report((chunk.first_row + chunk.row_count) / max(1, self.table.row_count))
+            report(filling.share_done(chunk))
         return fills, filling.seed, filling.notices()

@@ -13,6 +13,7 @@ from imputo.stored import stored
 
 Kind = Literal["number", "integer", "category", "ordinal", "boolean", "datetime", "text"]
 Role = Literal["fill", "predictor", "ignore", "group", "time"]
+MOST_CORE_LEVELS = 300  # A category with more is a key, which the methods see only through its encodings.
 
 
 @stored("variable")
@@ -46,6 +47,10 @@ class Variable:
     @property
     def is_numeric(self) -> bool:
         return self.kind in ("number", "integer", "datetime")
+
+    @property
+    def is_key(self) -> bool:
+        return self.levels > MOST_CORE_LEVELS
 
     @property
     def used(self) -> bool:
