@@ -4,16 +4,15 @@ import stat
 
 import httpx
 import pytest
-from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from imputo import cli
 from imputo.api.server import create_app
 from imputo.settings import Settings
-from tests.browser import browsing
-from tests.service import refusal, serving, start
+from tests.service import refusal, start
 
 ROWS = {"rows": [{"a": 1}]}
+OWN_PAGE = {"Accept": "text/html", "Origin": "http://imputo.test"}
 
 
 def service_with(store, **settings):
@@ -40,6 +39,7 @@ def call(tmp_path_factory):
 )
 def test_without_a_key_a_foreign_host_or_origin_is_refused(server, header):
     assert next(iter(header)) in refusal(server.get("/models", headers=header), 403)
+    assert next(iter(header)) in refusal(server.post("/workbench/models/a/delete", headers=header), 403)
 
 
 def test_the_services_own_pages_may_call_it(server):
@@ -72,8 +72,7 @@ def test_a_limited_key_opens_only_its_own_route(call):
     assert "limited to /metrics" in refusal(call("POST", "/impute", "scraper"), 403)
 
 
-def test_a_browser_is_asked_for_the_key_as_a_password_which_no_other_site_can_write_with(call):
-    assert call("GET", "/", headers={"Accept": "text/html"}).headers["www-authenticate"].startswith("Basic")
+def test_the_key_passes_as_a_password_which_no_other_site_can_write_with(call):
     assert call("GET", "/models", auth=("anyone", "first")).is_success
     statuses = [
         call("POST", "/datasets", headers=headers, auth=("", "first"), json=ROWS).status_code
@@ -82,25 +81,69 @@ def test_a_browser_is_asked_for_the_key_as_a_password_which_no_other_site_can_wr
     assert statuses == [401, 401, 201]
 
 
-@pytest.mark.slow
-def test_swagger_ui_and_the_reports_work_with_a_key(tmp_path):
-    with serving(tmp_path, api_keys="a-key") as server, browsing() as page:
-        server.headers["Authorization"] = "Bearer a-key"
-        model = server.model(name="guarded")
-        page.goto(f"{server.base_url}/docs")
-        page.get_by_role("button", name="Authorize").first.click()
-        page.locator(".modal-ux input").fill("a-key")
-        page.get_by_role("button", name="Apply credentials").click()
-        page.locator(".modal-ux .btn-done").click()
-        route = page.locator(".opblock-post", has=page.locator('[data-path="/datasets"]'))
-        route.locator(".opblock-summary-control").click()
-        route.get_by_role("button", name="Execute").click()
-        expect(route.locator(".live-responses-table")).to_contain_text('"row_count": 60', timeout=120_000)
+def sign_in(call, key="first", origin="http://imputo.test", **fields):
+    return call("POST", "/workbench/sign-in", headers={"Origin": origin}, data={"key": key, **fields})
 
-        page = page.context.browser.new_page(http_credentials={"username": "", "password": "a-key"})
-        page.goto(str(server.base_url))
-        page.locator(f'a[href$="models/{model}/report"]').first.click()
-        expect(page.locator("h1")).to_contain_text("guarded", timeout=120_000)
+
+def signed_in(call, key="first"):
+    """The headers of a browser on one of the pages."""
+    return OWN_PAGE | {"Cookie": sign_in(call, key).headers["set-cookie"].partition(";")[0]}
+
+
+def test_a_browser_gets_the_sign_in_page_and_no_prompt_for_a_password(call):
+    answer = call("GET", "/workbench/jobs?offset=25", headers=OWN_PAGE)
+    assert (answer.status_code, answer.headers["www-authenticate"]) == (401, "Bearer")
+    assert 'name="wanted" value="/workbench/jobs?offset=25"' in answer.text
+    assert call("GET", "/workbench/static/workbench.css").is_success
+
+
+def test_the_cookie_holds_no_key_and_is_kept_from_scripts_and_other_sites(call):
+    plain, secure = (
+        sign_in(call, origin=f"{scheme}://imputo.test").headers["set-cookie"] for scheme in ("http", "https")
+    )
+    assert "first" not in plain and "HttpOnly" in plain and "SameSite=lax" in plain
+    assert "Secure" in secure and "Secure" not in plain
+
+
+@pytest.mark.parametrize("key, message", [("filler", "for a program"), ("scraper", "for a program"), ("", "not right")])
+def test_only_a_full_key_signs_in(call, key, message):
+    answer = sign_in(call, key)
+    assert answer.status_code == 403 and message in answer.text and "set-cookie" not in answer.headers
+    assert call("GET", "/workbench/models", key).status_code == (403 if key else 401)
+
+
+def test_signing_in_leads_only_to_the_services_own_pages(call):
+    wanted = ["/workbench/jobs?offset=25", "//evil.test", "/\\evil.test", "/\t/evil.test", "https://evil.test"]
+    assert [sign_in(call, wanted=path).headers["location"] for path in wanted] == [wanted[0], "/", "/", "/", "/"]
+    assert sign_in(call, "k" * 10_000).status_code == 413
+
+
+def test_a_sign_in_opens_the_pages_and_is_no_api_key(call):
+    browser = signed_in(call)
+    assert call("GET", "/", headers=browser).is_success
+    assert call("GET", "/models", headers=browser | {"Accept": "*/*"}).status_code == 401
+    assert call("POST", "/datasets", headers=browser, json=ROWS).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "source",
+    [{"Origin": "http://evil.test"}, {"Origin": "http://imputo.test:81"}, {"Origin": "null"}, {"Origin": ""},
+     {"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}],
+)  # fmt: skip
+def test_no_other_site_can_post_a_form_for_a_browser_that_is_signed_in(call, source):
+    browser = signed_in(call)
+    for path in ("datasets", "jobs", "models/a/delete", "sign-in", "sign-out"):
+        assert call("POST", f"/workbench/{path}", headers=browser | source, data={"key": "first"}).status_code == 403
+    assert call("POST", "/workbench/models/a/delete", headers=browser).status_code == 404
+
+
+def test_a_sign_in_holds_in_every_process_until_it_or_its_key_ends(tmp_path, monkeypatch):
+    call, later = service_with(tmp_path, api_keys="first,second"), service_with(tmp_path, api_keys="first")
+    staying, leaving, withdrawn = signed_in(call), signed_in(call), signed_in(call, "second")
+    call("POST", "/workbench/sign-out", headers=leaving)
+    monkeypatch.setattr("imputo.registry.sign_ins.LIFETIME_SECONDS", 0)
+    browsers = (staying, leaving, withdrawn, signed_in(call))
+    assert [later("GET", "/", headers=browser).status_code for browser in browsers] == [200, 401, 401, 401]
 
 
 def test_an_upload_that_stalls_gives_up_its_place(tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ def test_everything_works_under_a_sub_path_whether_or_not_the_proxy_strips_it(mo
     job = site.post(f"{ROOT}/jobs", json={"dataset": dataset.json()["id"], "method": "mean"}, headers=KEY | WAIT)
     model = site.get(job.headers["location"], headers=KEY).json()["model"]
 
-    links = re.findall(r'href="(/[^"]*)"', site.get(f"{ROOT}/", params={"limit": 1}, headers=KEY).text)
+    links = re.findall(r'href="(/[^"]*)"', site.get(f"{ROOT}/", headers=KEY).text)
     assert len(links) >= 5 and all(link.startswith(f"{ROOT}/") for link in links)
     for path in re.findall(r"""["'](/[^"']*)["']""", site.get(f"{ROOT}/docs").text):
         assert "oauth2" in path or site.get(path).is_success
@@ -63,7 +63,7 @@ def test_the_pages_work_in_a_browser_under_a_sub_path(mounted):
     with browsing() as page:
         page.set_extra_http_headers(KEY)
         page.goto(f"{mounted.base_url}{ROOT}")
-        page.get_by_role("link", name="/docs").click()
+        page.get_by_role("link", name="API").click()
         route = page.locator(".opblock-post", has=page.locator('[data-path="/pool"]'))
         route.locator(".opblock-summary-control").click()
         route.get_by_role("button", name="Execute").click()

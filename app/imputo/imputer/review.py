@@ -24,7 +24,6 @@ class ColumnGaps:
     name: str
     gaps: int = 0  # A censored cell counts where the model was asked to fill it.
     filled: int = 0
-    withheld: int = 0  # for being less certain than was asked
     bands: list[int] = field(default_factory=lambda: [0] * (len(BAND_EDGES) + 1))  # of the fills, the doubtful first
 
 
@@ -75,8 +74,6 @@ class Review:
             given, column = _given(result), self._columns[result.name]
             rows, chances = result.rows[given], result.chances[given]
             column.filled += len(rows)
-            if result.withheld is not None:
-                column.withheld += int((result.withheld & ~np.isnan(result.fill)).sum())
             bands = np.bincount(np.digitize(chances, BAND_EDGES), minlength=len(column.bands))
             column.bands = (bands + column.bands).tolist()
             least[rows] = np.minimum(least[rows], chances)
@@ -100,5 +97,6 @@ class Review:
 
     def summary(self) -> dict[str, Any]:
         """As a job's record keeps it: the columns that have gaps, and the rows with the least certain first."""
-        gapped = [asdict(column) for column in self._columns.values() if column.gaps]
-        return {"gaps": gapped, "least_certain": list(map(asdict, self._rows))}
+        gapped = [column for column in self._columns.values() if column.gaps]
+        counts = [asdict(column) | {"left": column.gaps - column.filled} for column in gapped]
+        return {"gaps": counts, "least_certain": list(map(asdict, self._rows))}

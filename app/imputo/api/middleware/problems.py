@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem document."""
+"""Every error as an RFC 9457 problem document, or as a page for a browser."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -8,7 +8,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
+from imputo.api.workbench.browsers import wants_page
+from imputo.api.workbench.rendering import error_page
 from imputo.errors import ConflictError, ImputoError, InvalidInputError, NotFoundError, TooLargeError
 
 MEDIA_TYPE = "application/problem+json"
@@ -30,10 +33,24 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 }
 
 
+class _Refusal(Response):
+    """Only the request shows whether a person or a program will read it."""
+
+    def __init__(self, document: Problem, headers: Mapping[str, str] | None) -> None:
+        super().__init__(document.model_dump_json(), document.status, headers, MEDIA_TYPE)
+        self._detail, self._given_headers = document.detail, headers or {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not wants_page(dict(scope["headers"])):
+            return await super().__call__(scope, receive, send)
+        page = error_page(Request(scope), self.status_code, self._detail)
+        page.headers.update(self._given_headers)
+        return await page(scope, receive, send)
+
+
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     printable = detail.encode(errors="backslashreplace").decode()
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=printable)
-    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+    return _Refusal(Problem(title=HTTPStatus(status).phrase, status=status, detail=printable), headers)
 
 
 def explain(errors: Sequence[Any], within: str = "") -> str:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 from sqlalchemy import func, select
 
-from imputo.api.common import NO_QUERY, Output, Page, Paging, Served
+from imputo.api.common import NO_QUERY, Output, Page, Paging, Served, Service
 from imputo.methods.catalogue import DEFAULT_METHOD, METHODS
 from imputo.registry.records import Process
 
@@ -32,10 +32,14 @@ class MethodOut(Output):
     options: dict[str, Any]
 
 
+def count_workers(service: Service) -> int:
+    return service.store.database.look_up(_WORKERS)[0][0]
+
+
 @router.get("/health", dependencies=NO_QUERY)
 def readiness(service: Served) -> HealthOut:
     """200 while the database and the file storage answer, and 503 otherwise."""
-    workers = service.store.database.look_up(_WORKERS)[0][0]
+    workers = count_workers(service)
     service.store.files.storage.check()
     return HealthOut(status="ok", device=str(service.device), version=VERSION, workers=workers)
 

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import PureWindowsPath
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
+from starlette.datastructures import UploadFile
 
 from imputo.api.admission import Turn
 from imputo.api.bodies.uploads import RowsBody, Upload, describe_upload, receive_upload, store_upload
@@ -21,6 +23,7 @@ from imputo.api.common import (
     Paging,
     Reference,
     Served,
+    Service,
     WarningOut,
     announce,
     page,
@@ -38,7 +41,9 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 class Named(Input):
     name: Reference | None = Field(
-        None, description="A job may give the name in place of the newest such dataset's id."
+        None,
+        description="A job may give the name in place of the newest such dataset's id. Default: the name of a form's "
+        "file, such as visits.csv.",
     )
     expires_in: ExpiresIn = None
 
@@ -72,7 +77,9 @@ class DatasetOut(Output):
     expires_at: Moment | None
 
 
-def _register(store: Store, upload: Upload, key: str | None, turn: Turn) -> tuple[Dataset, IdempotencyKey]:
+def _register(
+    store: Store, upload: Upload, file_name: str | None, key: str | None, turn: Turn
+) -> tuple[Dataset, IdempotencyKey]:
     upload = replace(upload, file=turn.watched(upload.file))
     idempotency = IdempotencyKey.of(key, upload.digest()) if key else IdempotencyKey()
     with store.reading() as session:
@@ -81,9 +88,24 @@ def _register(store: Store, upload: Upload, key: str | None, turn: Turn) -> tupl
     with store.workspace() as folder:
         given, summary = store_upload(upload, folder / "dataset", Named)
         turn.check()
-        return datasets.add_dataset(
-            store, folder / "dataset", summary, given.name, given.expires_in, idempotency
-        ), idempotency
+        name = given.name or file_name
+        dataset = datasets.add_dataset(store, folder / "dataset", summary, name, given.expires_in, idempotency)
+    return dataset, idempotency
+
+
+async def _file_name(request: Request) -> str | None:
+    """It keeps its suffix, so that it takes over no name that a pipeline uses. One without is a client's stand-in."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return None
+    sent = (await request.form()).get("file")
+    name = PureWindowsPath(sent.filename or "").name if isinstance(sent, UploadFile) else ""
+    return "".join(filter(str.isprintable, name))[-200:] if "." in name else None
+
+
+async def receive_dataset(request: Request, service: Service, key: str | None) -> tuple[Dataset, IdempotencyKey]:
+    async with receive_upload(request, service.store.scratch) as upload:
+        register = partial(_register, service.store, upload, await _file_name(request), key)
+        return await service.admission.run(request, await upload.reading_bytes(), register)
 
 
 @router.post(
@@ -96,9 +118,7 @@ async def register_dataset(
     request: Request, response: Response, service: Served, idempotency_key: IdempotencyHeader = None
 ) -> Dataset:
     """Send JSON rows, or a file. To pick a file here, choose the body type `multipart/form-data`."""
-    async with receive_upload(request, service.store.scratch) as upload:
-        register = partial(_register, service.store, upload, idempotency_key)
-        dataset, idempotency = await service.admission.run(request, await upload.reading_bytes(), register)
+    dataset, idempotency = await receive_dataset(request, service, idempotency_key)
     announce(request, response, f"/datasets/{dataset.id}", idempotency)
     return dataset
 
