@@ -9,14 +9,16 @@ from imputo.errors import InvalidInputError
 from imputo.evaluation import EvaluateOptions, evaluate
 from imputo.evaluation.prediction import out_of_fold
 from imputo.io.json.reader import table_from_rows
+from imputo.schema.options import ColumnOptions
 from tests.samples import QUICK_OPTIONS, garden, garden_model, train, with_gaps
 
 LINEAR = {"method": "ua-adv-linear", "options": QUICK_OPTIONS["ua-adv-linear"]}
 
 
-def compare(rows, /, model=None, report=lambda _: None, **options):
+def compare(rows, /, model=None, report=lambda _: None, columns=None, fitting=None, **options):
     options = EvaluateOptions(**{"methods": [], "repeats": 1} | options)
-    found = evaluate(table_from_rows(rows), options, model=model, report=report)
+    declared = {name: ColumnOptions(**given) for name, given in (columns or {}).items()}
+    found = evaluate(table_from_rows(rows), options, columns=declared, model=model, report=report, **fitting or {})
     assert json.dumps(found, allow_nan=False)
     return found
 

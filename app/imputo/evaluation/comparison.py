@@ -1,7 +1,7 @@
 """Runs every candidate on the same masks, and ranks them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -10,34 +10,23 @@ import numpy as np
 import torch
 from scipy import stats
 
-from imputo.array_types import Floats, Mask
-from imputo.errors import InvalidInputError, TooLargeError, quoted
+from imputo.array_types import Mask
+from imputo.errors import TooLargeError
+from imputo.evaluation.baselines import GROUP_MEAN, INTERPOLATION, baseline_fills, related_baselines
+from imputo.evaluation.bench import Bench, Target, Training, prepare
 from imputo.evaluation.hiding import Hider, Masks
 from imputo.evaluation.options import BASELINE, EvaluateOptions
 from imputo.evaluation.prediction import target_score
-from imputo.evaluation.results import Downstream, Evaluation, Ranked, Refused
-from imputo.evaluation.scores import Trial, calibration_bins, column_scores, outcomes, overall_scores, score_column
-from imputo.evaluation.training_rows import new_rows
+from imputo.evaluation.results import Downstream, Evaluation, FoundStructure, Ranked, Refused
+from imputo.evaluation.scores import Fills, Trial, column_scores, overall_scores, pooled_calibration, score_column
 from imputo.imputer.filling import impute
-from imputo.imputer.fitting import fit
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
-from imputo.imputer.request import ReadColumn, read_columns
-from imputo.imputer.result import ColumnResult
-from imputo.parsing.category_column import CategoryColumn
-from imputo.schema.detection.types import type_column
-from imputo.schema.options import UNDECLARED, ColumnOptions, check_declared_names
-from imputo.tables.table import Table, match_names, sample_rows
-
-MOST_CELLS = 5_000_000
-MOST_WHOLE_CLASSES = 10  # an integer target with no more values than this counts as classes
-FEWEST_TARGETS = 20
-
-
-@dataclass(frozen=True)
-class _Target:
-    values: Floats
-    is_class: bool
+from imputo.imputer.request import ReadColumn
+from imputo.methods.catalogue import METHODS
+from imputo.numerics.layout import Layout
+from imputo.schema.options import ColumnOptions, DeclaredRule
+from imputo.tables.table import Table
 
 
 @dataclass
@@ -55,39 +44,59 @@ class _Entry:
     fill_seconds: list[float] = field(default_factory=list)
 
     @property
+    def is_baseline(self) -> bool:
+        return self.model is None and self.method in (BASELINE, GROUP_MEAN, INTERPOLATION)
+
+    @property
     def errors(self) -> list[float]:
         return [fmean(trial.figures["error"] for trial in trials) for trials in self.repeats]
 
 
-def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) -> _Target:
-    typed = type_column(table, name, declared.get(name, UNDECLARED))
-    known, kind = typed.usable_values[~np.isnan(typed.usable_values)], typed.column.type
-    distinct = len(np.unique(known))
-    if kind == "text" or len(known) < FEWEST_TARGETS or distinct < 2:
-        raise InvalidInputError(
-            f"The target {quoted(name)} cannot be predicted: that takes numbers or categories, with at least "
-            f"{FEWEST_TARGETS} values that are not all the same. Name another column, or declare its type."
-        )
-    is_class = isinstance(typed.column, CategoryColumn) or (kind == "integer" and distinct <= MOST_WHOLE_CLASSES)
-    return _Target(typed.usable_values, is_class)
-
-
-def _read(model: FittedModel, table: Table) -> list[ReadColumn]:
-    present = (read for read in read_columns(model, table) if read.column.name in table.columns)
-    return [read for read in present if read.variable.used or read.variable.fillable]
-
-
 def _target_scores(
-    truths: list[ReadColumn], results: dict[str, ColumnResult], masks: dict[str, Mask], target: _Target, seed: int
+    truths: dict[str, ReadColumn], fills: dict[str, Fills], masks: dict[str, Mask], target: Target, seed: int
 ) -> list[float]:
     """On the true and on the filled table. The table's own gaps stay in both, so only the hidden cells differ."""
-    original = np.column_stack([read.values for read in truths])
+    original = np.column_stack([read.values for read in truths.values()])
     filled = original.copy()
-    for index, name in enumerate(read.column.name for read in truths):
+    for index, name in enumerate(truths):
         if name in masks:
-            filled[masks[name], index] = results[name].fill[masks[name][results[name].read.gaps]]
-    levels = [read.variable.levels for read in truths]
+            filled[masks[name], index] = fills[name].values
+    levels = [read.variable.levels for read in truths.values()]
     return [target_score(values, levels, target.values, target.is_class, seed) for values in (original, filled)]
+
+
+def _fill_by_baseline(baseline: str, truths: dict[str, ReadColumn], masks: Masks, layout: Layout) -> dict[str, Fills]:
+    fills = {}
+    for name, scored in masks.scored.items():
+        holed = np.where(masks.hidden[name], np.nan, truths[name].values)
+        fills[name] = Fills(baseline_fills(baseline, holed, truths[name].variable, layout)[scored])
+    return fills
+
+
+def _fill_by_model(model: FittedModel, holed: Table, masks: Masks, level: float) -> dict[str, Fills]:
+    filled = impute(model, holed, FillOptions(level=level, allow_absent_columns=True))
+    results = {column.name: column for column in filled.columns}
+    return {name: Fills.of(results.get(name), scored) for name, scored in masks.scored.items()}
+
+
+def _attempt(
+    entry: _Entry, bench: Bench, masks: Masks, level: float, seed: int, report: Callable[[float], None]
+) -> None:
+    holed, began, model = bench.table.hide(masks.hidden), time.perf_counter(), entry.model
+    if model is None and entry.method in METHODS:
+        model = bench.fit(holed, entry.method, entry.options, seed, report)
+        entry.train_seconds.append(time.perf_counter() - began)
+    truths = bench.truths(model or bench.reference)
+    began = time.perf_counter()
+    if model:
+        fills = _fill_by_model(model, holed, masks, level)
+    else:
+        assert bench.related
+        fills = _fill_by_baseline(entry.method, truths, masks, bench.related.layout)
+    entry.fill_seconds.append(time.perf_counter() - began)
+    entry.repeats.append([score_column(truths[name], mask, fills[name]) for name, mask in masks.scored.items()])
+    if bench.target:
+        entry.target_scores.append(_target_scores(truths, fills, masks.scored, bench.target, seed))
 
 
 def _clearly_behind(errors: list[float], best: list[float]) -> bool | None:
@@ -97,9 +106,9 @@ def _clearly_behind(errors: list[float], best: list[float]) -> bool | None:
     return bool(lags.mean() > stats.t.ppf(0.975, len(lags) - 1) * stats.sem(lags))
 
 
-def _rank(entries: list[_Entry], names: list[str], target: _Target | None) -> list[Ranked]:
-    baseline, ranking = fmean(entries[0].errors), []
-    ordered = sorted(entries, key=lambda entry: fmean(entry.errors))
+def _rank(entries: list[_Entry], names: list[str], target: Target | None) -> list[Ranked]:
+    ordered, ranking = sorted(entries, key=lambda entry: fmean(entry.errors)), []
+    baseline = next(fmean(entry.errors) for entry in ordered if entry.is_baseline)
     for rank, entry in enumerate(ordered, 1):
         trials, downstream = [trial for trials in entry.repeats for trial in trials], None
         by_column = ([trial for trial in trials if trial.name == name] for name in names)
@@ -114,12 +123,13 @@ def _rank(entries: list[_Entry], names: list[str], target: _Target | None) -> li
                 method=entry.method,
                 options=entry.options,
                 is_model=entry.model is not None,
+                is_baseline=entry.is_baseline,
                 relative_error=fmean(entry.errors) / baseline if baseline else None,
                 error_by_repeat=entry.errors,
                 clearly_behind=_clearly_behind(entry.errors, ordered[0].errors),
                 overall=overall_scores(trials),
                 columns=[column_scores(found) for found in by_column if found],
-                calibration=calibration_bins(*outcomes(trials)),
+                calibration=pooled_calibration(trials),
                 downstream=downstream,
                 train_seconds=fmean(entry.train_seconds) if entry.train_seconds else None,
                 fill_seconds=fmean(entry.fill_seconds),
@@ -128,68 +138,14 @@ def _rank(entries: list[_Entry], names: list[str], target: _Target | None) -> li
     return ranking
 
 
-@dataclass(frozen=True)
-class _Bench:
-    """What all candidates share."""
-
-    table: Table  # without the target
-    reference: FittedModel  # settles the columns' types, so that hiding cells cannot change them
-    declared: dict[str, ColumnOptions]
-    target: _Target | None
-    level: float
-    device: torch.device | str
-    training_rows: int | None  # how many of the model's were left out
-
-    def attempt(self, entry: _Entry, masks: Masks, seed: int, report: Callable[[float], None]) -> None:
-        holed, began, model = self.table.hide(masks.hidden), time.perf_counter(), entry.model
-        if model is None:
-            model = fit(
-                holed,
-                entry.method,
-                options=entry.options,
-                columns=self.declared,
-                like=self.reference,
-                seed=seed,
-                device=self.device,
-                report=report,
-            )
-            entry.train_seconds.append(time.perf_counter() - began)
-        began = time.perf_counter()
-        filled = impute(model, holed, FillOptions(level=self.level, allow_absent_columns=True))
-        entry.fill_seconds.append(time.perf_counter() - began)
-        results, truths = {column.name: column for column in filled.columns}, _read(model, self.table)
-        values = {read.column.name: read.values for read in truths}
-        entry.repeats.append([score_column(results[name], values[name], mask) for name, mask in masks.scored.items()])
-        if self.target:
-            entry.target_scores.append(_target_scores(truths, results, masks.scored, self.target, seed))
-
-
-def _prepare(
-    table: Table,
-    options: EvaluateOptions,
-    declared: dict[str, ColumnOptions],
-    model: FittedModel | None,
-    seed: int,
-    device: torch.device | str,
-) -> _Bench:
-    names = list(table.columns)
-    check_declared_names(names, [*declared, *([] if options.target is None else [options.target])])
-    most_rows, rows = min(options.rows, MOST_CELLS // len(names)), new_rows(model, table) if model else None
-    training_rows = None if rows is None else table.row_count - len(rows)
-    table = table.sample(most_rows, seed) if rows is None else table.take(rows[sample_rows(len(rows), most_rows, seed)])
-    target = None if options.target is None else _read_target(table, options.target, declared)
-    modelled = set(match_names(model.column_names, names).values() if model else names)
-    kept = [name for name in names if name in modelled and name != options.target]
-    table, declared = table.select(kept), {name: given for name, given in declared.items() if name in kept}
-    reference = model or fit(table, BASELINE, columns=declared, device=device)
-    return _Bench(table, reference, declared, target, options.level, device, training_rows)
-
-
 def evaluate(
     table: Table,
     options: EvaluateOptions | None = None,
     *,
     columns: dict[str, ColumnOptions] | None = None,
+    rules: Sequence[DeclaredRule] | None = None,
+    find_structure: bool = True,
+    find_rules: bool = True,
     model: FittedModel | None = None,
     model_label: str = "model",
     seed: int = 0,
@@ -198,10 +154,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """An `Evaluation` as JSON values. `model` is scored as it is, on the rows that it did not learn from."""
     options = options or EvaluateOptions()
-    bench = _prepare(table, options, columns or {}, model, seed, device)
-    hider = Hider(_read(bench.reference, bench.table), options)
-    candidates = options.candidates(beside_a_model=model is not None)
-    entries = [_Entry(candidate.label, candidate.method, candidate.options) for candidate in candidates]
+    bench = prepare(table, options, Training(columns or {}, rules, find_structure, find_rules, device), model, seed)
+    layout = bench.related.layout if bench.related else None
+    hider = Hider(list(bench.truths(bench.reference).values()), options, bench.tested_rows, layout)
+    mean, *others = (_Entry(own.label, own.method, own.options) for own in options.candidates(model is not None))
+    baselines = [] if layout is None else related_baselines(layout)
+    # A tie goes to the earlier entry, so that no method leads a baseline that it only equals.
+    entries = [mean, *(_Entry(name, name, {}) for name in baselines), *others]
     entries += [_Entry(f"{model_label} ({model.method}, as trained)", model.method, {}, model)] if model else []
     random, done = np.random.default_rng(seed), 0
 
@@ -213,7 +172,7 @@ def evaluate(
         for entry in entries:
             try:
                 if not entry.refusal:
-                    bench.attempt(entry, masks, fit_seed, report_within)
+                    _attempt(entry, bench, masks, options.level, fit_seed, report_within)
             except TooLargeError as error:
                 if entry.method == BASELINE:
                     raise
@@ -229,9 +188,11 @@ def evaluate(
         level=options.level,
         seed=seed,
         target=options.target,
-        row_count=bench.table.row_count,
+        structure=FoundStructure(groups=bench.related.groups, time=bench.related.time) if bench.related else None,
+        row_count=len(bench.tested_rows),
         dataset_row_count=table.row_count,
         training_rows=bench.training_rows,
+        baseline=next(entry.label for entry in ranking if entry.is_baseline),
         ranking=ranking,
         refused=[Refused(label=entry.label, error=entry.refusal) for entry in entries if entry.refusal],
         unscored_columns=[name for name in table.columns if name not in scored],

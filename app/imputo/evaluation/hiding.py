@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imputo.array_types import Floats, Mask
+from imputo.array_types import Floats, Indices, Mask
 from imputo.errors import InvalidInputError
 from imputo.evaluation.masks import FEWEST_KNOWN, hide
-from imputo.evaluation.options import EvaluateOptions
+from imputo.evaluation.options import IN_STRETCHES, EvaluateOptions, Mechanism
 from imputo.evaluation.own_patterns import OwnPatterns
+from imputo.evaluation.stretches import StretchHider
 from imputo.imputer.request import ReadColumn
+from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
-from imputo.schema.detection.types import MOST_CATEGORIES
 from imputo.schema.variables import Schema
 
 
@@ -19,7 +20,16 @@ def _known_cells(read: ReadColumn) -> Floats:
     """A category that an existing model never saw is a known cell too, and one that it will get wrong."""
     if not read.variable.fillable:
         return read.values
-    return np.where(read.gaps, np.nan, np.nan_to_num(read.values, nan=MOST_CATEGORIES))
+    return np.where(read.gaps, np.nan, np.nan_to_num(read.values, nan=read.variable.levels))
+
+
+def _check_layout(mechanism: Mechanism, layout: Layout | None) -> None:
+    role = "group" if mechanism == "groups" else "time"
+    if layout is None or not (layout.depth if role == "group" else layout.times is not None):
+        raise InvalidInputError(
+            f"The mechanism {mechanism!r} needs a {role}, and none was found. Give a column the role {role!r}, or "
+            "choose another mechanism."
+        )
 
 
 class Masks(NamedTuple):
@@ -28,29 +38,54 @@ class Masks(NamedTuple):
 
 
 class Hider:
-    def __init__(self, columns: list[ReadColumn], options: EvaluateOptions) -> None:
+    def __init__(
+        self, columns: list[ReadColumn], options: EvaluateOptions, rows: Indices, layout: Layout | None
+    ) -> None:
+        """It hides cells only in those `rows`. The `columns` hold no group and no time."""
+        self.mechanism, self._share, self._rows = options.mechanism, options.share, rows
         reads = [read for read in columns if read.variable.used]
-        enough = [read.variable.fillable and (~read.gaps).sum() >= FEWEST_KNOWN for read in reads]
-        if sum(enough) < (needed := 2 if options.mechanism == "mar" else 1):
+        enough = [read.variable.fillable and (~read.gaps[rows]).sum() >= FEWEST_KNOWN for read in reads]
+        if sum(enough) < (needed := 2 if self.mechanism == "mar" else 1):
             raise InvalidInputError(
-                f"The mechanism {options.mechanism!r} needs {needed} or more modelled columns with at least "
-                f"{FEWEST_KNOWN} known cells, and there are {sum(enough)}. Send more rows, or declare the columns' "
-                "types."
+                f"The mechanism {self.mechanism!r} needs {needed} or more modelled columns with at least "
+                f"{FEWEST_KNOWN} known cells, and the table has {sum(enough)}. Send more rows, or declare the "
+                "columns' types."
             )
-        self.names, self._scorable, self._share = [read.column.name for read in reads], np.array(enough), options.share
-        self._values = np.column_stack(list(map(_known_cells, reads)))
-        self.mechanism, self._patterns = options.mechanism, None
-        if self.mechanism == "patterns" and np.isnan(self._values[:, self._scorable]).any():
+        if self.mechanism in IN_STRETCHES:
+            _check_layout(self.mechanism, layout)
+        self.names, self._scorable = [read.column.name for read in reads], np.array(enough)
+        self._row_count = len(reads[0].values)
+        self._values = np.column_stack([_known_cells(read)[rows] for read in reads])
+        gaps = np.isnan(self._values)
+        if self.mechanism == "patterns" and not gaps[:, self._scorable].any():
+            self.mechanism = "mcar" if layout is None or layout.times is None else "runs"
+        self._stretches = None if layout is None else StretchHider(layout.take(rows), ~gaps, gaps)
+        self._patterns = None
+        if self.mechanism == "patterns" and layout is None:
             self._patterns = OwnPatterns.of(Matrix(self._values, Schema([read.variable for read in reads])))
-        elif self.mechanism == "patterns":
-            self.mechanism = "mcar"
 
     def _by_name(self, cells: Mask) -> dict[str, Mask]:
-        return {name: mask for name, mask in zip(self.names, cells.T, strict=True) if mask.any()}
+        in_table = np.zeros((self._row_count, len(self.names)), bool)
+        in_table[self._rows] = cells
+        return {name: mask for name, mask in zip(self.names, in_table.T, strict=True) if mask.any()}
+
+    def _hidden_and_scored(self, random: np.random.Generator) -> tuple[Mask, Mask]:
+        if self._patterns:
+            return self._patterns.hide(self._scorable, self._share, random)
+        if self._stretches and self.mechanism == "patterns":
+            return self._stretches.hide_like_own(self._scorable, self._share, random)
+        if self._stretches and self.mechanism in IN_STRETCHES:
+            hidden = self._stretches.hide(self.mechanism, self._scorable, self._share, random)
+        else:
+            hidden = np.zeros(self._values.shape, bool)
+            hidden[:, self._scorable] = hide(self._values[:, self._scorable], self.mechanism, self._share, random)
+        return hidden, hidden
 
     def masks(self, random: np.random.Generator) -> Masks:
-        if self._patterns:
-            return Masks(*map(self._by_name, self._patterns.hide(self._scorable, self._share, random)))
-        hidden = np.zeros(self._values.shape, bool)
-        hidden[:, self._scorable] = hide(self._values[:, self._scorable], self.mechanism, self._share, random)
-        return Masks(self._by_name(hidden), self._by_name(hidden))
+        hidden, scored = self._hidden_and_scored(random)
+        if not scored.any():
+            raise InvalidInputError(
+                f"The mechanism {self.mechanism!r} found nothing to hide: the groups are too few, or the series too "
+                "short. Choose 'mcar'."
+            )
+        return Masks(self._by_name(hidden), self._by_name(scored))

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from imputo.methods.catalogue import DEFAULT_METHOD, METHODS
 
 BASELINE = "mean"
-Mechanism = Literal["patterns", "mcar", "mar", "mnar", "columns"]
+Mechanism = Literal["patterns", "mcar", "mar", "mnar", "columns", "runs", "ends", "groups"]
+IN_STRETCHES = ("runs", "ends", "groups")
 
 
 class Candidate(BaseModel):
@@ -44,12 +45,14 @@ class EvaluateOptions(BaseModel):
     methods: list[Candidate] | None = Field(
         None,
         max_length=12,
-        description="Names, or methods with options. Default: `auto`, or none beside a model. `mean` always runs.",
+        description="Names, or methods with options. Default: `auto`, or none beside a model. `mean` always runs, "
+        "and with groups or time so do the baselines `group-mean` and `interpolation`.",
     )
     mechanism: Mechanism = Field(
         "patterns",
         description="Which cells are hidden: `patterns` as the table's own gaps lie, `mcar` any, `mar` by other "
-        "columns' values, `mnar` by their own values, `columns` any in 30% of the columns.",
+        "columns' values, `mnar` by their own values, `columns` any in 30% of the columns. With a time, `runs` and "
+        "the `ends` of series; with a group, whole `groups`.",
     )
     rate: float | None = Field(
         None, ge=0.01, le=0.9, description="The share of a column's known cells to hide: 0.2, or 0.5 for `columns`."

@@ -76,4 +76,4 @@ def training_rows_notice(left_out: int | None) -> Notice:
     if left_out is None:
         message = "The model's training rows cannot be recognised in this dataset. If any are in it, they flatter it."
         return Notice("training_rows_unknown", None, message)
-    return Notice("training_rows", None, f"The model learned from {left_out:,} of the rows, so they were left out.")
+    return Notice("training_rows", None, f"The model learned from {left_out:,} of the rows, so those were not scored.")

@@ -1,0 +1,114 @@
+"""What all candidates of an evaluation share: the rows, the columns' types and roles, and the target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from imputo.array_types import Floats, Indices
+from imputo.errors import InvalidInputError, quoted
+from imputo.evaluation.options import BASELINE, EvaluateOptions
+from imputo.evaluation.related_rows import RelatedRows, find_related_rows
+from imputo.evaluation.training_rows import new_rows
+from imputo.imputer.fitting import fit
+from imputo.imputer.model import FittedModel
+from imputo.imputer.request import ReadColumn, read_columns
+from imputo.parsing.category_column import CategoryColumn
+from imputo.schema.detection.types import type_column
+from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule, check_declared_names
+from imputo.schema.variables import Role
+from imputo.tables.table import Table, match_names, sample_rows
+
+MOST_CELLS = 5_000_000
+MOST_CLASSES = 300
+MOST_WHOLE_CLASSES = 10  # an integer target with no more values than this counts as classes
+FEWEST_TARGETS = 20
+
+
+class Target(NamedTuple):
+    values: Floats
+    is_class: bool
+
+
+class Training(NamedTuple):
+    """What the caller asks of every fit."""
+
+    columns: dict[str, ColumnOptions]
+    rules: Sequence[DeclaredRule] | None
+    find_structure: bool
+    find_rules: bool
+    device: torch.device | str
+
+
+def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) -> Target:
+    typed = type_column(table, name, declared.get(name, UNDECLARED))
+    known, kind = typed.usable_values[~np.isnan(typed.usable_values)], typed.column.type
+    distinct = len(np.unique(known))
+    is_class = isinstance(typed.column, CategoryColumn) or (kind == "integer" and distinct <= MOST_WHOLE_CLASSES)
+    if kind == "text" or len(known) < FEWEST_TARGETS or distinct < 2 or (is_class and distinct > MOST_CLASSES):
+        raise InvalidInputError(
+            f"The target {quoted(name)} cannot be predicted: that takes numbers or up to {MOST_CLASSES} categories, "
+            f"with at least {FEWEST_TARGETS} values that are not all the same. Name another column, or declare its "
+            "type."
+        )
+    return Target(typed.usable_values, is_class)
+
+
+def _with_roles(declared: dict[str, ColumnOptions], roles: dict[str, Role]) -> dict[str, ColumnOptions]:
+    return declared | {name: declared.get(name, UNDECLARED).model_copy(update={"role": roles[name]}) for name in roles}
+
+
+@dataclass(frozen=True)
+class Bench:
+    table: Table  # without the target
+    tested_rows: Indices  # The others are a model's training rows, which are there for their groups' sake.
+    related: RelatedRows | None
+    reference: FittedModel  # settles the columns' types, so that hiding cells cannot change them
+    training: Training
+    target: Target | None
+    training_rows: int | None  # how many of the model's the dataset has
+
+    def truths(self, model: FittedModel) -> dict[str, ReadColumn]:
+        """Gives the columns that may lose cells, as that model reads them."""
+        names = set(self.table.columns) - set(self.related.roles if self.related else ())
+        reads = (read for read in read_columns(model, self.table) if read.column.name in names)
+        return {read.column.name: read for read in reads if read.variable.used or read.variable.fillable}
+
+    def fit(
+        self, holed: Table, method: str, options: dict[str, Any], seed: int, report: Callable[[float], None]
+    ) -> FittedModel:
+        training = self.training
+        if method == BASELINE:  # It stays the plain mean, with no help from related rows or rules.
+            roles: dict[str, Role] = dict.fromkeys(self.related.roles if self.related else (), "predictor")
+            training = training._replace(columns=_with_roles(training.columns, roles), rules=[], find_rules=False)
+        return fit(holed, method, options=options, like=self.reference, seed=seed, report=report, **training._asdict())
+
+
+def prepare(table: Table, options: EvaluateOptions, training: Training, model: FittedModel | None, seed: int) -> Bench:
+    names = list(table.columns)
+    check_declared_names(names, [*training.columns, *([] if options.target is None else [options.target])])
+    modelled = set(match_names(model.column_names, names).values() if model else names)
+    kept = [name for name in names if name in modelled and name != options.target]
+    declared = {name: given for name, given in training.columns.items() if name in kept}
+    unseen = new_rows(model, table) if model else None
+    related = find_related_rows(table.select(kept), declared, model, training.find_structure, seed)
+    most_rows = min(options.rows, MOST_CELLS // len(names))
+    testable = np.arange(table.row_count) if unseen is None else unseen
+    if related:
+        tested = related.sample(testable, most_rows, seed)
+        learned = np.setdiff1d(np.arange(table.row_count), testable)
+        rows = np.union1d(tested, related.nearest(tested, learned, most_rows))
+        related = related.take(rows)
+        if training.find_structure:
+            declared = _with_roles(declared, related.roles)
+    else:
+        rows = tested = testable[sample_rows(len(testable), most_rows, seed)]
+    sample = table.take(rows)
+    target = None if options.target is None else _read_target(sample, options.target, training.columns)
+    # The structure is settled now, so that all candidates and masks go by the same one.
+    training, sample = training._replace(columns=declared, find_structure=False), sample.select(kept)
+    reference = model or fit(sample, BASELINE, **training._asdict())
+    training_rows = None if unseen is None else table.row_count - len(unseen)
+    return Bench(sample, np.searchsorted(rows, tested), related, reference, training, target, training_rows)
