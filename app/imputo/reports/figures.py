@@ -7,14 +7,20 @@ import warnings
 from collections.abc import Callable, Sequence
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import blended_transform_factory
 
+from imputo.array_types import Floats
 from imputo.evaluation.results import CalibrationBin
 
-BLUE, ORANGE, GREY, PALE = "#1f66b0", "#d9600f", "#5b6675", "#dfe5ec"
-LONGEST_LABEL = 24
+BLUE, ORANGE, GREY, PALE = "#1f66b0", "#d9600f", "#5b6675", "#b6c2d1"
+WIDTH, HEIGHT = 4.3, 3.0  # in inches
+FAINTEST = 0.12
 _STYLE = {
     "text.parse_math": False,  # a user's $ is a dollar
     "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -37,30 +43,36 @@ _drawing = threading.Lock()
 warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font|Matplotlib currently does not support")
 
 
-def label(text: object, longest: int = LONGEST_LABEL) -> str:
-    """Short, and without the control characters that SVG forbids."""
-    shown = "".join(letter if letter.isprintable() else " " for letter in str(text)[: longest + 1])
-    return shown if len(shown) <= longest else f"{shown[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
+def _data_url(media_type: str, content: io.BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def picture(
-    draw: Callable[..., None],
-    panels: int = 1,
-    size: tuple[float, float] = (10, 3),
-    margins: dict[str, float] | None = None,
-) -> str:
-    """`draw` is called with the axes of each panel. Given `margins`, it takes half the time of fitting them."""
+def picture(draw: Callable[[Axes], None], height: float = HEIGHT, margins: dict[str, float] | None = None) -> str:
+    """Draws one panel, which fits a phone. Given `margins`, it takes half the time of fitting them."""
     drawn = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(size, layout=None if margins else "constrained")
-        draw(*figure.subplots(1, panels, squeeze=False, gridspec_kw=margins)[0])
-        figure.savefig(drawn, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return f"data:image/svg+xml;base64,{base64.b64encode(drawn.getvalue()).decode()}"
+        figure = Figure((WIDTH, height), layout=None if margins else "constrained")
+        draw(figure.subplots(gridspec_kw=margins))
+        metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(drawn, format="svg", metadata=metadata, transparent=True)
+    return _data_url("image/svg+xml", drawn)
+
+
+def shaded_strip(shares: Floats) -> str:
+    """Gives an image that is one pixel high, and as opaque as each share is large. No share above 0 is invisible."""
+    pixels, drawn = np.tile(to_rgba(BLUE), (1, len(shares), 1)), io.BytesIO()
+    pixels[0, :, 3] = np.where(shares > 0, FAINTEST + (1 - FAINTEST) * shares, 0)
+    imsave(drawn, pixels, format="png", metadata={"Software": ""})
+    return _data_url("image/png", drawn)
 
 
 def legend_below_title(axes: Axes, title: str) -> None:
-    axes.set_title(title, y=1.12)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, borderpad=0.2, handlelength=1)
+    """Both start at the figure's edge, since long labels can leave the axes too narrow for them."""
+    figure = axes.figure
+    figure.suptitle(title, x=0.01, horizontalalignment="left", fontsize=10)
+    above_the_axes = blended_transform_factory(figure.transFigure, axes.transAxes)
+    spacing = {"borderaxespad": 0, "borderpad": 0.2, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1}
+    axes.legend(loc="lower left", bbox_to_anchor=(0.01, 1.02), bbox_transform=above_the_axes, ncols=3, **spacing)
 
 
 def calibration_curve(axes: Axes, bins: Sequence[CalibrationBin], colour: str = BLUE) -> None:

@@ -1,5 +1,6 @@
 """Fills the templates, which escape every value."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 NOTHING = "\N{EN DASH}"
+ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 MOST_WARNINGS = 50
 
 
@@ -35,6 +37,25 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def _shared_letters(text: str, other: str) -> int:
+    differences = (place for place, (one, two) in enumerate(zip(text, other, strict=False)) if one != two)
+    return next(differences, min(len(text), len(other)))
+
+
+def labels(texts: Sequence[object], longest: int) -> list[str]:
+    """Shortens texts so that they still differ, and drops the control characters that SVG forbids."""
+    whole = ["".join(letter if letter.isprintable() else " " for letter in str(text)) for text in texts]
+    shortened = []
+    for place, text in enumerate(whole):
+        others = whole[:place] + whole[place + 1 :]
+        shared = max((_shared_letters(text, other) for other in others), default=0)
+        if len(text) > longest and shared > longest // 2:
+            start_of_word = text.rfind(" ", 0, shared) + 1
+            text = ELLIPSIS + text[max(start_of_word, shared - longest // 2) :]
+        shortened.append(text if len(text) <= longest else text[: longest - 1] + ELLIPSIS)
+    return [f"{text} ({place})" if shortened.count(text) > 1 else text for place, text in enumerate(shortened, 1)]
+
+
 def _moment(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%d %H:%M UTC")
 
@@ -42,8 +63,8 @@ def _moment(moment: datetime) -> str:
 _templates = Environment(
     loader=PackageLoader("imputo.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_templates.filters.update(number=number, fixed=fixed, share=share, counted=count, moment=_moment)
-_templates.globals["most_warnings"] = MOST_WARNINGS
+_templates.filters.update(number=number, fixed=fixed, share=share, counted=count, labels=labels, moment=_moment)
+_templates.globals.update(most_warnings=MOST_WARNINGS, nothing=NOTHING)
 
 
 def render(page: str, **values: Any) -> str:
