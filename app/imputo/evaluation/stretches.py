@@ -156,7 +156,7 @@ class StretchHider:
             stretches = examples.drawn(int(np.ceil(share * known[:, column].sum())), random)
             companions = self._companions(stretches, chances[column], random)
             # What it shares with a column of fewer gaps was hidden along with that one, and need only be scored.
-            is_shared = companions[:, done].any(1)
+            is_shared = companions[:, done].sum(1) > 0
             along = np.flatnonzero(hidden[:, column] & known[:, column])
             scored[random.permutation(along)[: stretches.lengths[is_shared].sum()], column] = True
             states = np.select([hidden[:, column], known[:, column]], [_HIDDEN, _FREE], _GAP)
