@@ -8,6 +8,7 @@ from imputo.methods.contract import Completed, Estimates
 from imputo.numerics import conditioning, mixture
 from imputo.numerics.twins import shaped
 
+cimport cython
 from libc.math cimport INFINITY, exp, expm1, isnan, log, log1p, sqrt
 
 from imputo.numerics.scalars cimport clip
@@ -39,7 +40,8 @@ cdef double inverse(const double *table, double standard) noexcept:
     return exp(log1p(grown) / table[POWER]) * (1 + (image - inside) / (grown + 1)) * table[UNIT] - table[SHIFT]
 
 
-cdef double sweep(double[:, ::1] block) except? -1:
+@cython.boundscheck(False)
+cdef double sweep(double[:, ::1] block) noexcept:
     """Does what `conditioning._sweep` does, on the lower triangle. A spare last row holds the pivot's."""
     cdef Py_ssize_t size = block.shape[1], spare = size, pivot, row, column
     cdef double log_determinant = 0, height, factor
@@ -100,17 +102,18 @@ cdef class Twin:
                         encoded[kind, feature] = clip(score, -LARGEST_SCORE, LARGEST_SCORE)
         return count
 
+    @cython.boundscheck(False)
+    @cython.initializedcheck(False)
     cdef double condition(
-        self, Py_ssize_t component, double[:, ::1] encoded, Py_ssize_t[::1] missing, double[::1] deviations,
+        self, Py_ssize_t component, const double *encoded, Py_ssize_t[::1] missing, double[::1] deviations,
         double[:, ::1] block,
-    ):
+    ) noexcept:
         """Like `conditioning.condition`, it sweeps the `block`, and gives the log of its determinant."""
         cdef Py_ssize_t count = missing.shape[0], width = deviations.shape[0], place = 0, feature, other
-        cdef double cell, pull, distance = 0
+        cdef double pull, distance = 0
         cdef const double *precisions
         for feature in range(width):
-            cell = encoded[self.encodings[component], feature]
-            deviations[feature] = 0 if isnan(cell) else cell - self.means[component, feature]
+            deviations[feature] = 0 if isnan(encoded[feature]) else encoded[feature] - self.means[component, feature]
         for feature in range(width):
             pull, precisions = 0, &self.precisions[component, feature, 0]
             for other in range(width):
@@ -130,11 +133,12 @@ cdef class Twin:
         cdef Py_ssize_t recipes = self.fit_counts.shape[0], fit = 0, first = 0, recipe, component, place, feature, end
         cdef double[:, ::1] block = np.zeros((count + 2, count + 1))
         cdef double[:, :, ::1] given = np.empty((components, count, 2)), moments = np.zeros((recipes, width, 2))
-        cdef double[::1] deviations = np.empty(width), shares = np.empty(components), stretch = np.empty(components)
+        cdef double[::1] work = np.empty(2 * components + width), deviations = work[2 * components :]
+        cdef double[::1] shares = work[:components], stretch = work[components : 2 * components]
         cdef double freedom = width - count + DEGREES_OF_FREEDOM, log_determinant, reach, greatest, total, share
         cdef double centre, square, surprise
         for component in range(components):
-            log_determinant = self.condition(component, encoded, missing, deviations, block)
+            log_determinant = self.condition(component, &encoded[self.encodings[component], 0], missing, deviations, block)
             reach = max(block[count, count], 0) + DEGREES_OF_FREEDOM
             shares[component] = self.log_heights[component] - (log_determinant + freedom * log(reach)) / 2
             stretch[component] = reach / (freedom - 2)

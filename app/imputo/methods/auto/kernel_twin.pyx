@@ -6,11 +6,18 @@ import numpy as np
 from imputo.methods.auto import kernel
 from imputo.numerics.twins import shaped
 
-from libc.math cimport exp, sqrt
+from libc.math cimport sqrt
 
 from imputo.numerics.scalars cimport clip
 
 cdef double INPUT_LIMIT = kernel.INPUT_LIMIT, LEAST_SQUARED_DISTANCE = kernel.LEAST_SQUARED_DISTANCE
+
+
+cdef double weigh(const double *nearness, const double *decay, const float *coefficients, Py_ssize_t count) noexcept:
+    cdef double total = 0
+    for row in range(count):
+        total += (1 - nearness[row]) * decay[row] * coefficients[row]
+    return total
 
 
 cdef class Twin:
@@ -27,35 +34,35 @@ cdef class Twin:
         self.centre, self.lengths = shaped(fitted.centre, width), shaped(fitted.lengths, width)
         self.chosen = shaped(fitted.chosen, width, dtype=np.intp)
 
-    cdef int predict_row(self, const double[:] features, double *similarity, double[::1] found) except -1:
+    cdef int measure(self, const double[:] features, double *nearness, double[::1] found) except -1:
+        """Sets the negatives of one row's distances, and the linear part of its estimate."""
         cdef Py_ssize_t count = self.known.shape[1], row, place, output
         cdef const float *entries
-        cdef double value, scaled, apart, total
-        found[:] = self.offset
+        cdef double value, scaled
+        for output in range(found.shape[0]):
+            found[output] = self.offset[output]
         for row in range(count):
-            similarity[row] = LEAST_SQUARED_DISTANCE
+            nearness[row] = LEAST_SQUARED_DISTANCE
         for place in range(self.known.shape[0]):
             value = clip(features[self.chosen[place]] - self.centre[place], -INPUT_LIMIT, INPUT_LIMIT)
             scaled, entries = value * self.lengths[place], &self.known[place, 0]
             for row in range(count):
-                similarity[row] += (scaled - entries[row]) * (scaled - entries[row])
+                nearness[row] += (scaled - entries[row]) * (scaled - entries[row])
             for output in range(found.shape[0]):
                 found[output] += value * self.slopes[place, output]
         for row in range(count):
-            apart = sqrt(similarity[row])
-            similarity[row] = (apart + 1) * exp(-apart)
-        for output in range(found.shape[0]):
-            total, entries = 0, &self.coefficients[output, 0]
-            for row in range(count):
-                total += similarity[row] * entries[row]
-            found[output] += total
+            nearness[row] = -sqrt(nearness[row])
         return 0
 
     def predict(self, batch, const Py_ssize_t[:] rows):
-        estimates = np.empty((rows.shape[0], self.offset.shape[0]))
+        cdef Py_ssize_t count = self.known.shape[1], place, output
+        estimates, work = np.empty((rows.shape[0], self.offset.shape[0])), np.empty(count)
         cdef const double[:, :] features = batch.completed.features
         cdef double[:, ::1] found = estimates
-        cdef double[::1] work = np.empty(self.known.shape[1])
+        cdef double[::1] nearness = work, decay
         for place in range(rows.shape[0]):
-            self.predict_row(features[rows[place]], &work[0], found[place])
+            self.measure(features[rows[place]], &nearness[0], found[place])
+            decay = np.exp(work)  # NumPy's takes several values at once, and C's does not.
+            for output in range(found.shape[1]):
+                found[place, output] += weigh(&nearness[0], &decay[0], &self.coefficients[output, 0], count)
         return estimates
