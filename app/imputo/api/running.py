@@ -20,6 +20,7 @@ import uvicorn
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from imputo.api.protocol import Protocol
 from imputo.errors import SetupError
 from imputo.jobs.child import Child
 from imputo.logs import start_logging
@@ -52,6 +53,7 @@ def _config(app: Any, **more: Any) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=Protocol,
         ws="none",
         # Longer than clients and proxies keep a connection, or a request could meet one that is just closing.
         timeout_keep_alive=75,
