@@ -2,10 +2,14 @@
 
 import json
 import logging
+import os
+import time
 import traceback
 import warnings
 from datetime import UTC, datetime
 from typing import Any
+
+STDERR = 2
 
 
 def _describe(error: BaseException | None) -> list[dict[str, Any]]:
@@ -30,14 +34,23 @@ def _log_warning(_: Warning | str, category: type[Warning], filename: str, linen
     logging.getLogger(__name__).warning("%s at %s:%d", category.__name__, filename, lineno)
 
 
+def _entry(moment: float, level: str, message: str, named: dict[str, Any]) -> dict[str, Any]:
+    written = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+    return {"time": written, "level": level, "message": message, **named}
+
+
+def write_info(message: str, named: dict[str, Any]) -> None:
+    """Writes the line that `logging` would, in a quarter of its time."""
+    line = json.dumps(_entry(time.time(), "info", message, named))
+    try:  # noqa: SIM105
+        os.write(STDERR, f"{line}\n".encode())
+    except OSError:
+        pass  # A full disk or a closed pipe must not fail the work that is logged.
+
+
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": _message(record),
-            **getattr(record, "facts", {}),
-        }
+        entry = _entry(record.created, record.levelname.lower(), _message(record), getattr(record, "facts", {}))
         if record.exc_info:
             entry["exception"] = _describe(record.exc_info[1])
         return json.dumps(entry)

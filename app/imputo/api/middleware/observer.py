@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from imputo.api.middleware.faults import answer_fault
 from imputo.api.routes.metrics import count_request
-from imputo.logs import facts
+from imputo.logs import facts, write_info
 
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,64}")
 _PROBES = ("/health", "/health/live", "/metrics")
@@ -62,6 +62,9 @@ def _record(scope: Scope, status: int, seconds: float, request_id: str) -> None:
     route = getattr(scope.get("route"), "path", "other")
     method = scope["method"] if scope["method"] in _METHODS else "other"
     count_request(method, route, status, seconds)
-    if status >= 400 or route not in _PROBES:
-        seen = facts(request_id=request_id, method=method, route=route, status=status, ms=round(seconds * 1000, 2))
-        log.log(logging.ERROR if status >= 500 else logging.INFO, "Request", extra=seen)
+    seen = {"request_id": request_id, "method": method, "route": route, "status": status}
+    seen["ms"] = round(seconds * 1000, 2)
+    if status >= 500:
+        log.error("Request", extra=facts(**seen))
+    elif (status >= 400 or route not in _PROBES) and log.isEnabledFor(logging.INFO):
+        write_info("Request", seen)
