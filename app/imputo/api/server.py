@@ -9,9 +9,11 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
 
 from imputo.api.admission import Admission
 from imputo.api.common import Service
+from imputo.api.middleware.direct import Direct
 from imputo.api.middleware.faults import answer_faults_with_problems
 from imputo.api.middleware.guard import DOCS_FILES, Guard
 from imputo.api.middleware.observer import Observer
@@ -73,10 +75,10 @@ def create_app(settings: Settings) -> FastAPI:
         responses=DOCUMENTED,
     )
     app.state.service = service
-    app.router.routes.append(impute.route)
     for resource in (impute, datasets, jobs, pool, models, pages, about, metrics):
         app.include_router(resource.router)
     add_pages(app, keys)
+    app.add_middleware(Direct, Route("/impute", impute.impute))
     app.add_middleware(Guard, keys, int(settings.max_body_mb * 2**20), settings.max_requests)
     app.add_middleware(Observer)
     app.add_middleware(Paths, settings.root_path)

@@ -14,7 +14,7 @@ from imputo.io.csv.reader import read_csv
 from imputo.io.excel.xls_reader import OLE_MAGIC, read_xls
 from imputo.io.excel.xlsx_reader import read_xlsx
 from imputo.io.grids.stray_rows import refuse_stray_rows
-from imputo.io.json.reader import read_json
+from imputo.io.json.reader import decode_body, read_json, table_from_rows
 from imputo.io.parquet.reader import MAGIC, read_parquet
 from imputo.io.sources import is_needed
 from imputo.io.statistical.reader import read_statistical, statistical_format
@@ -49,6 +49,7 @@ _OTHER_FORMATS = {
     _GZIP: "compressed twice",
 }
 _CELL_OPTIONS = ("decimal", "day_first", "gap_markers")  # which can also follow the rows of a JSON body
+_SHOWN_OPTIONS = (*_CELL_OPTIONS, "skip_after_header", "skip_footer", "empty_rows")
 
 
 def _unpack(file: IO[bytes], into: IO[bytes], check: Callable[[int], None]) -> None:
@@ -95,6 +96,18 @@ def _read_by_format(file: IO[bytes], options: ReadOptions, known: Collection[str
         return read_csv(text, options, known, keep)
 
 
+def _settle_cell_options(metadata: SourceMetadata, options: ReadOptions) -> None:
+    if in_body := {name: metadata.fields.pop(name) for name in _CELL_OPTIONS if name in metadata.fields}:
+        options = ReadOptions.model_validate(options.model_dump(exclude_unset=True) | in_body)
+    if metadata.marks and (mark := only_mark(metadata.marks.values())):
+        metadata.read_as["decimal"] = mark
+    if not options.model_fields_set.isdisjoint(_SHOWN_OPTIONS):
+        for name in _SHOWN_OPTIONS:
+            if (value := getattr(options, name)) not in (None, []):
+                metadata.read_as[name] = value
+    metadata.options = options
+
+
 def read_chunks(
     file: IO[bytes], options: ReadOptions, known: Collection[str], keep: Keep, *, is_request: bool = False
 ) -> SourceMetadata:
@@ -124,15 +137,23 @@ def read_chunks(
         metadata.read_as["compression"] = "gzip"
     else:
         metadata = _read_by_format(file, options, known, count)
-    if in_body := {name: metadata.fields.pop(name) for name in _CELL_OPTIONS if name in metadata.fields}:
-        options = ReadOptions.model_validate(options.model_dump(exclude_unset=True) | in_body)
-    if mark := only_mark(marks.values()):
-        metadata.read_as["decimal"] = mark
-    for name in (*_CELL_OPTIONS, "skip_after_header", "skip_footer", "empty_rows"):
-        if (value := getattr(options, name)) not in (None, []):
-            metadata.read_as[name] = value
-    metadata.marks, metadata.options = marks, options
+    metadata.marks = marks
+    _settle_cell_options(metadata, options)
     return metadata
+
+
+def read_short_json(content: bytes, options: ReadOptions) -> Table | None:
+    """Gives what `read_file` would in a fraction of its time, if this is a faultless object with rows, in UTF-8."""
+    try:
+        body = decode_body(content.decode())
+    except UnicodeDecodeError:
+        return None
+    if body is None:
+        return None
+    table = table_from_rows(body.pop("rows"))
+    table.metadata.fields = body
+    _settle_cell_options(table.metadata, options)
+    return table
 
 
 def read_file(

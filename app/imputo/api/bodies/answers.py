@@ -54,7 +54,7 @@ class ImputeOut(Output):
 def choose_format(accept: str, table: Table) -> Format:
     """The client's most preferred format, and among equals the one that it sent."""
     sent_as = answer_format(table)
-    if accept in ("", "*/*"):
+    if accept.strip() in ("", "*/*"):
         return sent_as
     formats = _FORMATS | dict.fromkeys(_ANY, sent_as)
     if table.read_as.get("delimiter") == "\t":

@@ -15,6 +15,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field
 from pydantic_core import PydanticSerializationError
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from imputo.api.bodies.surrogates import HALF_A_PAIR, refuse_surrogates
 from imputo.api.common import Input
@@ -63,10 +64,13 @@ class Upload:
 
     def split_parameters(self) -> tuple[ReadOptions, dict[str, Any]]:
         """Those that say how to read the file, and the rest."""
+        unset = _AS_JSON if self.labelled_json else DETECT
+        if not self.parameters:
+            return unset, {}
         reading = {name: value for name, value in self.parameters.items() if name in ReadOptions.model_fields}
         rest = {name: value for name, value in self.parameters.items() if name not in reading}
         if not reading:
-            return _AS_JSON if self.labelled_json else DETECT, rest
+            return unset, rest
         options = ReadOptions.model_validate(({"format": "json"} if self.labelled_json else {}) | reading)
         refuse_surrogates(vars(options))
         return options, rest
@@ -94,6 +98,22 @@ async def _spool(request: Request, file: IO[bytes]) -> int:
     size = file.tell()
     file.seek(0)
     return size
+
+
+async def receive_short_json(request: Request) -> Upload | None:
+    """Gives what `receive_upload` would in a fraction of its time, or None with the body unread."""
+    scope = request.scope
+    headers = dict(scope["headers"])
+    is_short = int(headers.get(b"content-length", SPOOLED_BYTES)) < SPOOLED_BYTES
+    if scope["query_string"] or not is_short or headers.get(b"content-type") != b"application/json":
+        return None
+    body, more = b"", True
+    while more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body, more = body + message.get("body", b""), message.get("more_body", False)
+    return Upload(io.BytesIO(body), len(body), {}, "unlabelled" not in scope)
 
 
 @asynccontextmanager

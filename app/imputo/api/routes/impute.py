@@ -1,19 +1,18 @@
 """/impute"""
 
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
-from starlette.routing import Route
 
 from imputo.api.admission import SMALL_BYTES, Turn
 from imputo.api.bodies.answers import ImputeOut, choose_format, file_answer, json_answer, short_json_answer
 from imputo.api.bodies.spool import Spool, check_answer_size
 from imputo.api.bodies.surrogates import refuse_surrogates
-from imputo.api.bodies.uploads import RowsBody, Upload, describe_upload, receive_upload, with_fields
+from imputo.api.bodies.uploads import RowsBody, Upload, describe_upload, receive_short_json, receive_upload, with_fields
 from imputo.api.common import Input, Reference, Service
 from imputo.api.routes import examples
 from imputo.errors import InvalidInputError
@@ -23,7 +22,7 @@ from imputo.imputer.filling import check_size
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
 from imputo.io.footprint import MOST_OBJECT_BYTES, text_bytes_of
-from imputo.io.reading import read_file
+from imputo.io.reading import read_file, read_short_json
 from imputo.io.spooled import read_spooled
 from imputo.io.writing import MEDIA_TYPES
 from imputo.tables.limits import check_request_bytes
@@ -59,6 +58,11 @@ class _NotSmallError(Exception):
     """A small body asks for a large answer."""
 
 
+@lru_cache(256)
+def _default_options(model: str) -> Parameters:
+    return Parameters(model=model)
+
+
 def _options(given: dict[str, Any], table: Table) -> Parameters:
     if "model" not in given and "model" not in table.metadata.fields:
         raise InvalidInputError(
@@ -68,7 +72,10 @@ def _options(given: dict[str, Any], table: Table) -> Parameters:
         refuse_surrogates({"gap_markers": markers})
     if table.is_text:  # which an encoding such as UTF-7 can bring about
         refuse_surrogates({"header": table.metadata.names})
-    return Parameters.model_validate(with_fields(given, table.metadata.fields.items()))
+    fields = with_fields(given, table.metadata.fields.items())
+    if len(fields) == 1 and isinstance(fields["model"], str):
+        return _default_options(fields["model"])
+    return Parameters.model_validate(fields)
 
 
 def _cells(model: FittedModel, table: Table, options: FillOptions) -> int:
@@ -84,12 +91,13 @@ def _is_small(model: FittedModel, table: Table, options: FillOptions) -> bool:
 
 async def _answer_if_tiny(service: Service, upload: Upload, accept: str) -> Response | None:
     """On the event loop. Reading so little a second time costs the other requests next to nothing."""
-    is_json = upload.size < TINY_BYTES and upload.file.read(1) == b"{"  # so not a small archive of much
-    upload.file.seek(0)
     reading, given = upload.split_parameters()
-    if not is_json or reading.format not in (None, "json"):
+    if upload.size >= TINY_BYTES or reading.format not in (None, "json") or reading.encoding:
         return None
-    table = read_file(upload.file, reading, is_request=True)
+    table = read_short_json(upload.file.read(), reading)
+    upload.file.seek(0)
+    if table is None:
+        return None
     options = _options(given, table)
     if table.row_count > TINY_ROWS or options.draws or options.raw or choose_format(accept, table) != "json":
         return None
@@ -130,8 +138,7 @@ def _read_and_answer(service: Service, upload: Upload, accept: str, need: int, t
 
 async def _answer(request: Request, upload: Upload) -> Response:
     service: Service = request.app.state.service
-    accept = ",".join(request.headers.getlist("accept")).strip()
-    check_request_bytes(upload.size)
+    accept = b",".join([value for name, value in request.scope["headers"] if name == b"accept"]).decode("latin-1")
     if "model" in upload.parameters:  # before any waiting
         Parameters.model_validate(upload.split_parameters()[1])
     if answer := await _answer_if_tiny(service, upload, accept):
@@ -155,12 +162,10 @@ async def impute(request: Request) -> Response:
     For a file, choose the body type `multipart/form-data` and give `model` and the other fields as parameters. The
     answer has the format of the request unless `Accept` names another. xls is answered as xlsx, and SAS as CSV.
     """
-    request.scope["route"] = route  # The log and the metrics name it.
+    if upload := await receive_short_json(request):
+        return await _answer(request, upload)
     service: Service = request.app.state.service
     check_request_bytes(int(request.headers.get("content-length", 0)))
     async with receive_upload(request, service.store.scratch) as upload:
+        check_request_bytes(upload.size)
         return await _answer(request, upload)
-
-
-# /impute reads its own request, so Starlette calls it without FastAPI's work, and the router above only describes it.
-route = Route("/impute", impute, methods=["POST"], include_in_schema=False)

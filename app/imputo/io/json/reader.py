@@ -5,7 +5,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from types import NoneType
 from typing import IO, Any
@@ -35,6 +34,15 @@ def _object(pairs: list[tuple[str, Any]]) -> Row:
 
 # The standard decoder keeps long integers whole, and takes NaN, which Python writes for a gap.
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def decode_body(text: str) -> dict[str, Any] | None:
+    """Decodes a short text in one call, if it is one faultless object with a list of rows."""
+    try:
+        body = _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return body if isinstance(body, dict) and isinstance(body.get("rows"), list) else None
 
 
 class _Scanner:
@@ -94,12 +102,7 @@ class _Scanner:
             self._read_more()
 
     def whole_body(self) -> dict[str, Any] | None:
-        """Decodes a short text in one call, if it is one faultless object with a list of rows."""
-        if self.peek() == "{" and self._ended:
-            with suppress(ValueError, RecursionError):
-                body = _DECODER.decode(self._text)
-                return body if isinstance(body.get("rows"), list) else None
-        return None
+        return decode_body(self._text) if self.peek() == "{" and self._ended else None
 
     def items(self, end: str) -> Iterator[None]:
         """Stops before each item of a list or an object that has been opened."""
