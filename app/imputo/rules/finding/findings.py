@@ -94,7 +94,7 @@ class Skip:
 
 @dataclass
 class Findings:
-    """Within each list, the better founded rules come first. A column has at most one skip."""
+    """Within each list, the better founded rules come first. A column may have several skips."""
 
     sums: list[Sum] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)

@@ -16,21 +16,21 @@ _TIME = re.compile(
 )
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def names_a_time(name: str) -> bool:
-    return bool(_TIME.fullmatch(_words(name)))
+    return bool(_TIME.fullmatch(words_of(name)))
 
 
 def is_key(name: str) -> bool:
     """Such a column's numbers stand for things, also where they repeat."""
-    return bool(_KEY.fullmatch(_words(name))) and not names_a_time(name)
+    return bool(_KEY.fullmatch(words_of(name))) and not names_a_time(name)
 
 
 def numbers_the_rows(name: str, values: Floats) -> bool:
-    words, observed = _words(name), values[~np.isnan(values)]
+    words, observed = words_of(name), values[~np.isnan(values)]
     if len(observed) < 5 or _TIME.fullmatch(words):
         return False
     counts_up = len(observed) == len(values) and bool((np.diff(observed) == 1).all())
