@@ -3,6 +3,7 @@
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
+from imputo.artefact.errors import require
 from imputo.calibration.predictive import PredictiveDistribution
 from imputo.draws.noise import RowNoise
 from imputo.imputer.core import Core, FilledColumn, FillRequest
@@ -12,7 +13,11 @@ from imputo.numerics.matrix import Matrix
 from imputo.related.constants import Constant
 from imputo.related.history import History
 from imputo.related.model import Context, Related
+from imputo.related.scores import MOST_INDICATORS
+from imputo.schema.variables import Schema
 from imputo.stored import stored
+
+MOST_WAVES, MOST_DEPTH = 100, 20  # in a stranger's file
 
 
 def _copied(values: Floats, constant: Constant, levels: int, request: FillRequest, raw: np.ndarray) -> FilledColumn:
@@ -37,6 +42,27 @@ class RelatedCore(Core):
     related: Related
     history: History
     multilevel: None = None
+
+    def check(self, schema: Schema) -> None:
+        """Raises a ValueError if a stranger's file has counts that its arrays do not bear out."""
+        related, history, width = self.related, self.history, len(schema.levels)
+        sizes = [0 if own is None else len(own.prior) for own in related.categories]
+        require(sizes == schema.levels and related.scales.shape == (width,), "its related rows do not fit its schema")
+        most_scores = (MOST_INDICATORS + 1) * width
+        require(len(related.scores) == len(related.smoothers) <= most_scores, "it has too many scores")
+        require(len(related.numbers) <= 2 * width and len(related.constants) <= width, "it has too many regressions")
+        require(
+            all(own.inputs.ndim == 1 and len(own.inputs) <= most_scores for own in related.numbers), "it reads too much"
+        )
+        require(all(len(own.seasons.frequencies) <= MOST_WAVES for own in related.scores), "it has too many seasons")
+        require(all(0 < own.certainty <= 1 for own in related.constants), "its certainties are no chances")
+        rows = len(history.values)
+        has_times = history.times is None or history.times.shape == (rows,)
+        has_keys = history.keys.ndim == 2 and len(history.keys) == rows and history.keys.shape[1] <= MOST_DEPTH
+        require(history.values.shape == (rows, width) and has_times and has_keys, "its history does not fit its schema")
+        codes = np.nan_to_num(history.values[:, schema.has_levels])
+        has_codes = (codes >= 0) & (codes < np.array(schema.levels)[schema.has_levels]) & (codes % 1 == 0)
+        require(has_codes.all() and not np.isinf(history.values).any(), "its history holds impossible values")
 
     def _lone_rows(self, count: int) -> Layout:
         keys, times = np.full((count, self.history.keys.shape[1]), NO_KEY, np.uint64), self.history.times
@@ -79,9 +105,11 @@ class RelatedCore(Core):
         for column, circle in data.schema.circles.items():
             # A regression on a line cannot draw a direction, but reads one well enough.
             tables[..., column], gaps[:, column] = circle.centred(tables[..., column]), False
+        gaps &= ~data.schema.anchored(gaps)
+        redrawn = np.flatnonzero(gaps.any(0)).tolist()
         self.multilevel.refine(tables, gaps, RowNoise.of(request.seed, request.keys, data.values), layout)
-        for column in np.flatnonzero(gaps.any(0)).tolist():
-            draws = tables[:, gaps[:, column], column].T
+        for column in redrawn:
+            draws = tables[:, np.isnan(data.values[:, column]), column].T
             if not data.schema.levels[column]:
                 draws = self.calibration.domains.of(column).snap(draws)
             found[column] = found[column]._replace(draws=draws)

@@ -16,7 +16,7 @@ from imputo.methods.circular import SHORTEST_LENGTH, in_the_plane
 from imputo.methods.contract import Estimates
 from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
-from imputo.related.categories import RelatedCategory, features
+from imputo.related.categories import RelatedCategory
 from imputo.related.constants import Constant, with_copies
 from imputo.related.departures import Smoother
 from imputo.related.numbers import SIGNALS, Completion, NumberEstimates, RelatedNumber
@@ -109,17 +109,14 @@ class Context:
         moved = related.means[:, None] + distances * np.minimum(1, 2 * variance / (variance + own_variance))
         return np.column_stack([moved, related.means]), np.column_stack([signals, related.signals, np.log(variance)])
 
-    def category_features(self, column: int, rows: Indices, prior: Floats, estimates: Floats) -> Floats:
-        return features(self.data.values[:, column], prior, self.panel, rows, estimates.mean(1))
-
     def joined_category(self, column: int, rows: Indices, estimates: Floats, signals: Floats) -> tuple[Floats, Floats]:
         """As `joined_numbers`, with estimates as [cells, estimates, levels]."""
         category = self.categories[column]
         assert category
-        found = self.category_features(column, rows, category.prior, estimates)
-        related, added = category.probabilities(found), np.zeros((len(rows), SIGNALS + 1))
-        added[:, 0] = np.log(self.panel.own.stop[rows] - self.panel.own.start[rows])
-        added[:, 1] = found[..., 0].any(1)
+        codes, added = self.data.values[:, column], np.zeros((len(rows), SIGNALS + 1))
+        related = category.probabilities(codes, self.panel, rows, estimates.mean(1))
+        known = self.panel.own.sums(~np.isnan(codes), rows)
+        added[:, 0], added[:, 1] = np.log1p(known), known == 0
         added[:, -1] = np.log(1 - np.square(related).sum(1) + 1e-4)
         return np.concatenate([estimates, related[:, None]], 1), np.column_stack([signals, added])
 

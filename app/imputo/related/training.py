@@ -20,7 +20,7 @@ from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix, column_scales, frequencies, holding_first_cells, observed
 from imputo.numerics.threads import in_parallel
 from imputo.related.baselines import simple_fills
-from imputo.related.categories import RelatedCategory
+from imputo.related.categories import RelatedCategory, related_features
 from imputo.related.constants import Constant, find_constants, with_copies
 from imputo.related.departures import Smoother
 from imputo.related.lessons import FEWEST_COPIES, Lessons, plan_lessons
@@ -35,7 +35,7 @@ MOST_INPUTS = 10
 COLUMNS_FOR_ALL_LESSONS = 10
 LONE_CELLS = 45  # of each column, in rows that are cut off from their groups
 PARTS = 6  # for choosing a ridge's penalty, and for stopping the trees
-MOST_CATEGORY_FEATURES = 200_000  # cells times levels
+MOST_CATEGORY_FEATURES = 60_000  # cells times levels
 
 
 class Trained(NamedTuple):
@@ -134,12 +134,17 @@ def _counted_once(cells: HeldOut, sources: Indices) -> HeldOut:
 
 
 def _with_category(
-    context: Context, column: int, cells: HeldOut, prior: Floats, random: np.random.Generator
+    context: Context, column: int, cells: HeldOut, truth: Floats, sources: Indices, random: np.random.Generator
 ) -> HeldOut:
-    """Its few coefficients are fitted to the held-out cells themselves, since they weigh the members' estimates too."""
-    some = cells.take(random.permutation(len(cells.truth))[: MOST_CATEGORY_FEATURES // len(prior)])
-    found = context.category_features(column, some.trial, prior, some.estimates)
-    context.categories[column] = RelatedCategory.fit(prior, found, some.truth, cells.repeats)
+    """Its models have so few coefficients that they are fitted to all lessons, the held-out ones among them."""
+    codes, levels = context.data.values[:, column], context.data.schema.levels[column]
+    prior, most = frequencies(observed(truth), levels), MOST_CATEGORY_FEATURES // levels
+    rows = random.permutation(np.flatnonzero(np.isnan(codes) & ~np.isnan(truth)))[:most]
+    repeats = len(rows) / len(np.unique(sources[rows]))
+    category = RelatedCategory.fit(prior, related_features(codes, prior, context.panel, rows), truth[rows], repeats)
+    some = cells.take(random.permutation(len(cells.truth))[:most])
+    row_wise = some.estimates.mean(1)
+    context.categories[column] = category.weighed(codes, context.panel, some.trial, row_wise, some.truth, cells.repeats)
     estimates, signals = context.joined_category(column, cells.trial, cells.estimates, cells.signals)
     return replace(cells, estimates=estimates, signals=signals)
 
@@ -200,7 +205,7 @@ def train_related(plan: Plan, data: Matrix, layout: Layout, context: FitContext)
         cells = joined([piece[column] for piece in pieces if column in piece])
         cells = _counted_once(cells, lessons.sources[cells.trial])
         if count:
-            cells = _with_category(taught, column, cells, frequencies(observed(data.values[:, column]), count), random)
+            cells = _with_category(taught, column, cells, truth.values[:, column], lessons.sources, random)
         held_out.append(cells)
         simple.append(simple_fills(copies.values[:, column], count, lessons.panel, cells.trial))
     fitted = numbers.fit(np.ones(len(hidden), bool), budget, context.seed())

@@ -21,12 +21,14 @@ from imputo.stored import stored
 
 FEWEST_ROWS = 40
 MOST_CLASSES = 30
+# These suit a target that is mostly noise: small trees with random cuts (Geurts, Ernst and Wehenkel 2006).
 NOISY = {
     "num_leaves": 12,
     "min_data_in_leaf": 20,
     "max_bin": 31,
     "feature_fraction_bynode": 1.0,
     "feature_fraction": 0.6,
+    "extra_trees": True,
 }
 
 
