@@ -137,6 +137,11 @@ class NumberColumn(Column):
             raise ValueError(f"is beyond {LARGEST_NUMBER:g}, which is the limit. Correct it, or leave it empty.")
         return float(cell)
 
+    def lenient_value(self, cell: Cell) -> float:
+        if type(cell) is float and abs(cell) <= LARGEST_NUMBER and cell not in self.marker_values:
+            return cell  # This is the usual cell of a JSON row.
+        return super().lenient_value(cell)
+
     def _limits_of(self, cell: Cell) -> tuple[float, float]:
         sign, rest = without_limit(cell) if isinstance(cell, str) else ("", "")
         if not sign:
