@@ -143,7 +143,16 @@ def test_a_reference_stays_one_step_of_the_path(client):
 
 
 def test_the_public_names_load_no_torch_and_no_server():
-    assert imputo.client.__all__ == ["Client", "ClientError", "Filled", "JobError", "RefusedError", "UnreachableError"]
+    assert imputo.client.__all__ == [
+        "Client",
+        "ClientError",
+        "DatabaseError",
+        "DatabaseTable",
+        "Filled",
+        "JobError",
+        "RefusedError",
+        "UnreachableError",
+    ]
     check = (
         "import sys, imputo.client, imputo.cli; print({'torch', 'sklearn', 'fastapi', 'sqlalchemy'} & set(sys.modules))"
     )

@@ -2,21 +2,6 @@ import json
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
-
-from imputo.cli import app
-
-
-@pytest.fixture
-def imputo(tmp_path, monkeypatch):
-    def run(*arguments, status=0, **variables):
-        result = CliRunner().invoke(app, arguments, env=variables, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "in.csv").write_text(run("example", "--rows", "60").stdout)
-    return run
 
 
 def test_fill_needs_no_server_and_keeps_nothing_but_its_output(imputo, tmp_path, monkeypatch):

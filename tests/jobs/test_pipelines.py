@@ -143,7 +143,7 @@ def test_a_jobs_table_of_changes_lasts_as_long_as_its_result(server, dataset, mo
     filled, changes = (
         pd.read_parquet(io.BytesIO(server.get(f"/jobs/{job['id']}/{part}").content)) for part in ("result", "changes")
     )
-    bmi = changes[changes.column == "bmi"]
+    bmi = changes[changes.column_name == "bmi"]
     assert bmi.fill.astype(float).tolist() == filled.set_index("id").bmi[bmi.id].tolist()
     assert len(changes) == pd.read_csv(io.BytesIO(CSV)).isna().sum().sum() and set(changes.model) == {model}
     server.delete(f"/jobs/{job['id']}/result")

@@ -1,8 +1,11 @@
 """The options and the output that commands share."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,19 +14,25 @@ import typer
 from pydantic import ValidationError
 
 from imputo.errors import ImputoError, InvalidInputError, quoted
-from imputo.whole_file import check_target
 
 
 def pairs_option(name: str, help: str) -> Any:
     return typer.Option(name, metavar="NAME=VALUE", help=f"{help} Can be repeated.", show_default=False)
 
 
-Source = Annotated[Path, typer.Argument(metavar="IN", exists=True, dir_okay=False, help="A table with gaps.")]
-Target = Annotated[Path, typer.Argument(metavar="OUT", help="The filled table, in the format that its name says.")]
 Method = Annotated[str | None, typer.Option(help="Default auto.")]
 Effort = Annotated[str | None, typer.Option(help="Of the method auto: fast, balanced or best.")]
 MethodOptions = Annotated[list[str] | None, pairs_option("--option", "An option of the method.")]
 Columns = Annotated[str | None, typer.Option(metavar="JSON", help='Such as {"bmi": {"min": 10}}, or @FILE with that.')]
+Rules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rule", help='Such as "start <= end", {"if": ..., "then": ...}, or @FILE with a JSON list. Can be repeated.'
+    ),
+]
+FindStructure = Annotated[bool, typer.Option(help="Look for groups and time.")]
+FindRules = Annotated[bool, typer.Option(help="Look for rules, lookups and cells that do not apply.")]
+LookAhead = Annotated[bool, typer.Option(help="Let later times inform a row's fills.")]
 Read = Annotated[list[str] | None, pairs_option("--read", "How to read the file, such as delimiter=';'.")]
 Fields = Annotated[list[str] | None, pairs_option("--set", "Any other field of /impute, such as point=median.")]
 Certainty = Annotated[bool, typer.Option("--certainty", help="Add a COLUMN_certainty column for each column.")]
@@ -52,23 +61,29 @@ def method_options(effort: str | None, given: list[str] | None) -> dict[str, Any
     return pairs(given) | ({"effort": effort} if effort else {})
 
 
-def column_options(text: str | None) -> dict[str, Any]:
+def _json(text: str, option: str) -> Any:
     try:
-        return json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text) if text else {}
+        return json.loads(Path(text[1:]).read_bytes() if text.startswith("@") else text)
     except ValueError as error:
-        raise InvalidInputError(f"--columns is not valid JSON: {error}.") from None
+        raise InvalidInputError(f"{option} is not valid JSON: {error}.") from None
 
 
-def check_paths(source: Path, target: Path) -> None:
-    check_target(target)
-    if target.suffix.lower() == ".tsv" and source.suffix.lower() not in (".tsv", ".tab", ".txt"):
-        raise InvalidInputError("A filled CSV keeps the delimiter of IN, so it would be no TSV. Name it .csv.")
-    if target.suffix.lower() in (".xls", ".sas7bdat", ".xpt"):
-        raise InvalidInputError(f"Imputo reads {target.suffix} files, but writes none. Name it .xlsx, .csv or .sav.")
-    if target.exists() and target.samefile(source):
-        raise InvalidInputError(
-            "OUT is the same file as IN, so nothing would show which cells were filled. Name another."
-        )
+def column_options(text: str | None) -> dict[str, Any]:
+    return _json(text, "--columns") if text else {}
+
+
+def findings(given: list[str] | None, find_structure: bool, find_rules: bool) -> dict[str, Any]:
+    """Gives these fields of a job where they differ from its defaults, so that `like` can keep a model's rules."""
+    rules = []
+    for text in given or ():
+        rule = _json(text, "--rule") if text.startswith(("{", "[", "@")) else text
+        rules += rule if isinstance(rule, list) else [rule]
+    switches = {"find_structure": find_structure, "find_rules": find_rules}
+    return {name: False for name, is_on in switches.items() if not is_on} | ({"rules": rules} if given else {})
+
+
+def fill_fields(look_ahead: bool, key: list[str] | None, others: list[str] | None) -> dict[str, Any]:
+    return ({} if look_ahead else {"look_ahead": False}) | ({"key": key} if key else {}) | pairs(others)
 
 
 def _tell(message: str) -> None:
@@ -81,13 +96,27 @@ def show_warnings(warnings: Iterable[dict[str, Any]]) -> None:
         _tell(f"warning: {warning['column'] + ': ' if warning['column'] else ''}{warning['message']}")
 
 
+@contextmanager
+def _exiting_when_terminated() -> Iterator[None]:
+    """Schedulers stop a command with SIGTERM, which would otherwise leave its temporary files behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     """Turns an error into one line and a failing exit."""
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
         try:
-            return command(*arguments, **options)
+            with _exiting_when_terminated():
+                return command(*arguments, **options)
         except ValidationError as error:
             places = (".".join(map(str, fault["loc"])) for fault in error.errors())
             names = (f"IMPUTO_{place.upper()}" if error.title == "Settings" else place for place in places)

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from pydantic import FiniteFloat, TypeAdapter
 
-from imputo.cli import common
+from imputo.cli import common, places
+from imputo.connectors.places import DatabaseTable
 from imputo.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -21,7 +23,9 @@ class Resource(StrEnum):
     models = "models"
 
 
-Data = Annotated[str, typer.Argument(help="A file, or else the id or name of a registered dataset.")]
+_DATA = "A file or a Parquet folder, or else the id or name of a registered dataset."
+Data = Annotated[list[str] | None, places.arguments("[DATA]", _DATA)]
+ExpiresIn = Annotated[float | None, typer.Option(help="Seconds until it is deleted.")]
 ModelReference = Annotated[str, typer.Argument(help="An id, name, name:3 or name@alias.")]
 Once = Annotated[str | None, typer.Option(help="Running the command again with this key creates nothing new.")]
 
@@ -32,8 +36,13 @@ def _client() -> "Client":
     return Client()
 
 
-def _data(given: str) -> Path | str:
-    return Path(given) if Path(given).is_file() else given
+def _data(given: str | DatabaseTable) -> Path | str | DatabaseTable:
+    """A folder that merely shares a dataset's name is no table."""
+    from imputo.connectors.folders import holds_parquet
+
+    if isinstance(given, str) and (Path(given).is_file() or given.endswith("/") or holds_parquet(Path(given))):
+        return Path(given)
+    return given
 
 
 def _print(record: dict[str, Any]) -> None:
@@ -42,19 +51,24 @@ def _print(record: dict[str, Any]) -> None:
 
 
 def upload(
-    source: common.Source,
+    paths: Annotated[list[str] | None, places.arguments("[IN]", "A file or a Parquet folder.")] = None,
     name: str | None = None,
-    expires_in: Annotated[float | None, typer.Option(help="Seconds until it is deleted.")] = None,
+    expires_in: ExpiresIn = None,
     read: common.Read = None,
     idempotency_key: Once = None,
+    from_url: places.From = None,
+    table: places.Table = None,
+    query: places.Query = None,
+    schema: places.Schema = None,
 ) -> None:
-    """Register a file as a dataset."""
+    """Register a table as a dataset."""
+    [source] = places.settle(paths, IN=places.source_table(from_url, table, query, schema))
     options: dict[str, Any] = common.text_pairs(read) | {"expires_in": expires_in, "idempotency_key": idempotency_key}
     _print(_client().upload(source, name, **options))
 
 
 def train(
-    data: Data,
+    paths: Data = None,
     name: Annotated[str | None, typer.Option(help="The model becomes this name's next version.")] = None,
     alias: Annotated[str | None, typer.Option(help="Point NAME@ALIAS to the model once it is trained.")] = None,
     like: Annotated[str | None, typer.Option(help="A model whose column settings to keep.")] = None,
@@ -62,11 +76,20 @@ def train(
     effort: common.Effort = None,
     option: common.MethodOptions = None,
     columns: common.Columns = None,
+    rule: common.Rules = None,
+    find_structure: common.FindStructure = True,
+    find_rules: common.FindRules = True,
     seed: common.Seed = None,
+    expires_in: ExpiresIn = None,
     read: common.Read = None,
     idempotency_key: Once = None,
+    from_url: places.From = None,
+    table: places.Table = None,
+    query: places.Query = None,
+    schema: places.Schema = None,
 ) -> None:
     """Train a model and wait for it. Fails if the job does."""
+    [data] = places.settle(paths, DATA=places.source_table(from_url, table, query, schema))
     if alias and not name:
         raise InvalidInputError("--alias needs --name.")
     client = _client()
@@ -78,7 +101,9 @@ def train(
         method=method,
         options=common.method_options(effort, option),
         columns=common.column_options(columns),
+        **common.findings(rule, find_structure, find_rules),
         seed=seed,
+        expires_in=expires_in,
         idempotency_key=idempotency_key,
     )
     _print(client.promote(model["id"], alias) if alias else model)
@@ -86,33 +111,61 @@ def train(
 
 def impute(
     model: ModelReference,
-    data: Data,
-    target: common.Target,
+    paths: Annotated[
+        list[str] | None, places.arguments("[DATA] [OUT]", f"{_DATA} Then the file or the folder to write.")
+    ] = None,
     certainty: common.Certainty = False,
     draws: common.Draws = 0,
     seed: common.Seed = None,
+    look_ahead: common.LookAhead = True,
     read: common.Read = None,
     fields: common.Fields = None,
+    from_url: places.From = None,
+    table: places.Table = None,
+    query: places.Query = None,
+    schema: places.Schema = None,
+    to_url: places.To = None,
+    to_table: places.ToTable = None,
+    to_schema: places.ToSchema = None,
+    replace: places.Replace = False,
+    partition_by: places.PartitionBy = None,
+    changes: places.Changes = None,
+    key: places.Key = None,
 ) -> None:
     """Fill a table of any size with a trained model, by a bulk job."""
-    if isinstance(table := _data(data), Path):
-        common.check_paths(table, target)
-    asked = {"certainty": certainty, "draws": draws, "seed": seed} | common.pairs(fields)
-    _print(_client().impute_to_file(model, table, target, read=common.text_pairs(read), **asked))
+    tables = places.source_table(from_url, table, query, schema), places.target_table(to_url, to_table, to_schema)
+    data, target = places.settle(paths, DATA=tables[0], OUT=tables[1])
+    source = _data(data)
+    places.check_target_options(source, target, partition_by)
+    asked = {"certainty": certainty, "draws": draws, "seed": seed} | common.fill_fields(look_ahead, key, fields)
+    asked |= {"read": common.text_pairs(read), "changes": changes, "replace": replace}
+    if isinstance(target, DatabaseTable):
+        _print(_client().impute_to_table(model, source, target, **asked))
+    else:
+        _print(_client().impute_to_file(model, source, target, partition_by=partition_by, **asked))
 
 
 def evaluate(
-    data: Data,
+    paths: Data = None,
     method: Annotated[list[str] | None, typer.Option(help="A method to compare. Can be repeated.")] = None,
     model: Annotated[str | None, typer.Option(help="A trained model to score.")] = None,
     option: Annotated[list[str] | None, common.pairs_option("--option", "Such as mechanism=mar or rate=0.3.")] = None,
     columns: common.Columns = None,
+    rule: common.Rules = None,
+    find_structure: common.FindStructure = True,
+    find_rules: common.FindRules = True,
     seed: common.Seed = None,
     read: common.Read = None,
+    from_url: places.From = None,
+    table: places.Table = None,
+    query: places.Query = None,
+    schema: places.Schema = None,
 ) -> None:
     """Hide known cells, and rank methods by how well they fill them."""
+    [data] = places.settle(paths, DATA=places.source_table(from_url, table, query, schema))
     options = common.pairs(option) | ({"methods": method} if method else {})
     asked = {"model": model, "options": options, "columns": common.column_options(columns), "seed": seed}
+    asked |= common.findings(rule, find_structure, find_rules)
     _print(_client().evaluate(_data(data), read=common.text_pairs(read), **asked))
 
 
@@ -137,6 +190,16 @@ def delete(resource: Resource, reference: str) -> None:
     _client().delete(resource.value, reference)
 
 
+def expire(
+    resource: Resource,
+    reference: str,
+    seconds: Annotated[str, typer.Argument(help="From now until it is deleted, or the word never.")],
+) -> None:
+    """Set when a dataset, a model or a job's result is deleted."""
+    expires_in = None if seconds == "never" else TypeAdapter(FiniteFloat).validate_python(seconds)
+    _print(_client().set_expiry(resource.value, reference, expires_in))
+
+
 def wait(job: str) -> None:
     """Wait for a job. Fails if the job does."""
     _print(_client().wait(job))
@@ -147,4 +210,16 @@ def cancel(job: str) -> None:
     _print(_client().cancel(job))
 
 
-COMMANDS: list[Callable[..., None]] = [upload, train, impute, evaluate, promote, list_, show, delete, wait, cancel]
+COMMANDS: list[Callable[..., None]] = [
+    upload,
+    train,
+    impute,
+    evaluate,
+    promote,
+    list_,
+    show,
+    delete,
+    expire,
+    wait,
+    cancel,
+]

@@ -3,27 +3,31 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import IO, Any, Literal, Self
 from urllib.parse import quote
 
 import httpx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from tqdm.auto import tqdm
 
-from imputo.client.errors import ClientError, JobError
+from imputo.client.errors import ClientError, JobError, RefusedError
 from imputo.client.frames import add_answer, to_parquet, to_table
+from imputo.client.pieces import plan_pieces
 from imputo.client.transport import Transport
+from imputo.connectors.places import DatabaseTable, refuse_url
+from imputo.connectors.transfer import Destination, Source, as_one_file, transferring
 from imputo.frames.filled import Filled, Fills
-from imputo.whole_file import check_target, format_of, replacing
+from imputo.whole_file import replacing
 
 Record = dict[str, Any]
 Resource = Literal["datasets", "jobs", "models"]
 # A str is a dataset's id or name, and never a path.
-Data = str | Path | pd.DataFrame
+Data = str | Path | pd.DataFrame | DatabaseTable
 
 CELLS_A_REQUEST = 1_000_000
 # An upload that a method makes for itself is deleted after use, or by this expiry if the client dies first.
@@ -98,21 +102,30 @@ class Client:
         # By id, since a repeated request for a name would go on to delete the next of that name.
         self._server.json("DELETE", _path(resource, self.get(resource, reference)["id"]))
 
+    def set_expiry(self, resource: Resource, reference: str, seconds: float | None) -> Record:
+        """Has a dataset, a model or a job's result deleted after so many seconds. None keeps it."""
+        path = _path(resource, self.get(resource, reference)["id"])
+        return self._server.json("PATCH", path, json={"expires_in": seconds})
+
     def upload(
         self,
-        table: Path | str | pd.DataFrame,
+        table: Path | str | pd.DataFrame | DatabaseTable,
         name: str | None = None,
         *,
         idempotency_key: str | None = None,
         **options: Any,
     ) -> Record:
-        """Registers a file, or a DataFrame without its index. Options are `expires_in` and those for reading."""
+        """Registers a file, a Parquet folder, a database's table, or a DataFrame without its index.
+
+        Options are `expires_in` and those for reading.
+        """
         with ExitStack() as opened:
-            content = (
-                to_parquet(to_table(table))
-                if isinstance(table, pd.DataFrame)
-                else opened.enter_context(Path(table).open("rb"))
-            )
+            content: bytes | IO[bytes]
+            if isinstance(table, pd.DataFrame):
+                content = to_parquet(to_table(table))
+            else:
+                file = opened.enter_context(as_one_file(Path(table) if isinstance(table, str) else table))
+                content = opened.enter_context(file.open("rb"))
             return self._server.json(
                 "POST",
                 "/datasets",
@@ -123,6 +136,8 @@ class Client:
 
     def submit(self, *, idempotency_key: str | None = None, **body: Any) -> Record:
         """Starts a job of any kind, and does not wait for it."""
+        for name in ("dataset", "model"):
+            refuse_url(str(body.get(name)))
         return self._server.json("POST", "/jobs", json=_given(body), headers=_once(idempotency_key))
 
     def wait(self, job_id: str) -> Record:
@@ -154,11 +169,17 @@ class Client:
         self._server.call("GET", _path("models", model, "file"), lambda answer: _save(answer, target, private=True))
 
     def upload_model(
-        self, source: Path | str, name: str | None = None, *, idempotency_key: str | None = None
+        self,
+        source: Path | str,
+        name: str | None = None,
+        *,
+        expires_in: float | None = None,
+        idempotency_key: str | None = None,
     ) -> Record:
         """Registers a file of `Imputer.save` or `download_model`."""
         content, headers = Path(source).read_bytes(), _once(idempotency_key)
-        return self._server.json("POST", "/models", params=_given({"name": name}), content=content, headers=headers)
+        asked = _given({"name": name, "expires_in": expires_in})
+        return self._server.json("POST", "/models", params=asked, content=content, headers=headers)
 
     @contextmanager
     def _finished(self, data: Data, read: dict[str, Any] | None, body: dict[str, Any]) -> Iterator[Record]:
@@ -194,18 +215,55 @@ class Client:
         with self._finished(data, read, {"kind": "evaluate", **fields}) as job:
             return self.result(job["id"])
 
-    def impute_to_file(
-        self, model: str, data: Data, target: Path | str, *, read: dict[str, Any] | None = None, **fields: Any
+    def _impute_by_job(
+        self, model: str, data: Data, destination: Destination, read: dict[str, Any] | None, fields: dict[str, Any]
     ) -> Record:
-        """Fills a table of any size by a bulk job, in the format that the target's name says. Returns the job."""
-        check_target(target := Path(target))
         keeps = "expires_in" in fields or fields.get("idempotency_key")
-        defaults = {"kind": "impute", "model": model, "format": format_of(target), "expires_in": TEMPORARY_SECONDS}
-        with self._finished(data, read, defaults | fields) as job:
-            self.download(job["id"], target)
+        fields = {"kind": "impute", "model": model, "expires_in": TEMPORARY_SECONDS} | fields
+        with (
+            transferring(data if isinstance(data, Source) else None, destination, fields) as transfer,
+            self._finished(transfer.source or data, read, transfer.fields) as job,
+        ):
+            self.download(job["id"], transfer.filled)
+            if changes := transfer.changes:
+                self._server.call("GET", _path("jobs", job["id"], "changes"), lambda answer: _save(answer, changes))
             if not keeps:
                 self._tidy("DELETE", "jobs", job["id"], "result")
-            return job
+        return job
+
+    def impute_to_file(
+        self,
+        model: str,
+        data: Data,
+        target: Path | str,
+        *,
+        changes: Path | str | None = None,
+        partition_by: Sequence[str] | None = None,
+        replace: bool = False,
+        read: dict[str, Any] | None = None,
+        **fields: Any,
+    ) -> Record:
+        """Fills a table of any size by a bulk job, in the format that the target's name says. Returns the job.
+
+        A target that ends in a slash, or has `partition_by`, is a folder of Parquet files, and `replace` lets it
+        replace one. `changes` is a file for the table of changed cells.
+        """
+        destination = Destination.of(data, target, changes, partition_by, replace)
+        return self._impute_by_job(model, data, destination, read, fields)
+
+    def impute_to_table(
+        self,
+        model: str,
+        data: Data,
+        target: DatabaseTable,
+        *,
+        changes: str | None = None,
+        replace: bool = False,
+        read: dict[str, Any] | None = None,
+        **fields: Any,
+    ) -> Record:
+        """As `impute_to_file`, into a database. `changes` names a second table there, which appears with the first."""
+        return self._impute_by_job(model, data, Destination(target, changes, replace), read, fields)
 
     def promote(self, model: str, alias: str) -> Record:
         """Makes `name@alias` mean this model."""
@@ -224,21 +282,32 @@ class Client:
 
         return self._server.json("POST", "/pool", json=plain(_given(fields)))
 
+    def _impute_rows(self, table: pa.Table, fields: dict[str, Any]) -> Record:
+        headers = {"Accept": "application/json"}
+        return self._server.json("POST", "/impute", params=fields, content=to_parquet(table), headers=headers)
+
     def impute(self, model: str, frame: pd.DataFrame, **fields: Any) -> Filled:
         """Fields are those of /impute. A long table goes in pieces, to one model and with one seed."""
         table, fields = to_table(frame), _query(fields) | {"model": model}
         fills, offset = Fills(frame, table.schema, fields.get("draws", 0)), fields.pop("row_offset", 0)
-        step, warnings = max(1, CELLS_A_REQUEST // (max(1, table.num_columns) * (1 + len(fills.draws)))), list[Record]()
-        starts = range(0, max(1, len(frame)), step)
-        for start in tqdm(starts, "impute", disable=self._hide_bars if len(starts) > 1 else True, leave=False):
-            answer = self._server.json(
-                "POST",
-                "/impute",
-                params=fields | {"row_offset": offset + start},
-                content=to_parquet(table.slice(start, step)),
-                headers={"Accept": "application/json"},
-            )
-            add_answer(fills, answer, start)
-            warnings += [warning for warning in answer["warnings"] if warning not in warnings]
+        most_rows, structure = max(1, CELLS_A_REQUEST // (max(1, table.num_columns) * (1 + len(fills.draws)))), None
+        if table.num_rows > most_rows:
+            # A key that may only call /impute cannot read the model's record.
+            outline = self._impute_rows(table.slice(0, 0), fields)
+            structure, fields["model"] = outline.get("structure"), outline["model"]
+        if structure and fills.draws and "id_column" not in fields:
+            # These pieces are no runs of rows, so each row carries the position that keys its draws.
+            fields["id_column"] = f"position {uuid.uuid4().hex}"
+            table = table.append_column(fields["id_column"], pa.array(offset + np.arange(table.num_rows)))
+        pieces, warnings = plan_pieces(table, structure, most_rows), list[Record]()
+        for piece in tqdm(pieces, "impute", disable=self._hide_bars if len(pieces) > 1 else True, leave=False):
+            row_offset = offset + int(piece.rows[0]) if table.num_rows else offset
+            try:
+                answer = self._impute_rows(table.take(piece.rows), fields | {"row_offset": row_offset})
+            except RefusedError as error:
+                raise RefusedError(error.status, piece.renumbered(error.detail), error.request_id) from None
+            add_answer(fills, answer, piece)
+            found = (warning | {"message": piece.renumbered(warning["message"])} for warning in answer["warnings"])
+            warnings += [warning for warning in found if warning not in warnings]
             fields |= {"model": answer["model"], "seed": answer["seed"]}
         return fills.filled(fields["model"], fields["seed"], warnings)

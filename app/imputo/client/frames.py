@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from imputo.client.errors import ClientError
+from imputo.client.pieces import Piece
 from imputo.frames.columns import as_arrow, to_arrow
 from imputo.frames.filled import Fills, SparseTable
 from imputo.tables.table import unique_names
@@ -29,22 +30,33 @@ def to_parquet(table: pa.Table) -> bytes:
     return buffer.getvalue()
 
 
-def _add_rows(table: SparseTable, rows: Iterable[dict[str, Any]], start: int) -> None:
+def _add_rows(table: SparseTable, rows: Iterable[dict[str, Any]], positions: list[int]) -> None:
+    """A cell that does not apply to its row has no fill."""
     columns = defaultdict[str, dict[int, Any]](dict)
-    for position, row in enumerate(rows, start):
+    for position, row in zip(positions, rows, strict=True):
         for name, value in row.items():
-            columns[name][position] = value
+            if value is not None:
+                columns[name][position] = value
     for name, cells in columns.items():
         table[name].add(np.array(list(cells)), as_arrow(list(cells.values())))
 
 
-def add_answer(fills: Fills, answer: dict[str, Any], start: int) -> None:
-    """The answer is for the frame's rows from `start` on."""
-    for table, rows in zip([fills.best, *fills.draws], [answer["rows"], *answer["draws"]], strict=True):
-        filled = zip(rows, answer["certainty"], strict=True)
-        _add_rows(table, ({name: row[name] for name in names} for row, names in filled), start)
-    _add_rows(fills.certainty, answer["certainty"], start)
+def _drawn_cells(draw: dict[str, Any], best: dict[str, Any], certainty: dict[str, float]) -> dict[str, Any]:
+    """A draw also fills cells whose best fill is withheld, or which apply only as that draw has the row."""
+    return {name: cell for name, cell in draw.items() if name in certainty or cell != best.get(name)}
+
+
+def add_answer(fills: Fills, answer: dict[str, Any], piece: Piece) -> None:
+    positions = piece.rows[piece.own].tolist()
+    rows, certainty, intervals, probabilities = (
+        answer[part][piece.own] for part in ("rows", "certainty", "intervals", "probabilities")
+    )
+    best = ({name: row[name] for name in names} for row, names in zip(rows, certainty, strict=True))
+    _add_rows(fills.best, best, positions)
+    for table, draw in zip(fills.draws, answer["draws"], strict=True):
+        _add_rows(table, map(_drawn_cells, draw[piece.own], rows, certainty), positions)
+    _add_rows(fills.certainty, certainty, positions)
     for end, table in enumerate([fills.low, fills.high]):
-        _add_rows(table, ({name: pair[end] for name, pair in row.items()} for row in answer["intervals"]), start)
-    for name in dict.fromkeys(name for row in answer["probabilities"] for name in row):
-        _add_rows(fills.probabilities[name], (row.get(name, {}) for row in answer["probabilities"]), start)
+        _add_rows(table, ({name: pair[end] for name, pair in row.items()} for row in intervals), positions)
+    for name in dict.fromkeys(name for row in probabilities for name in row):
+        _add_rows(fills.probabilities[name], (row.get(name, {}) for row in probabilities), positions)

@@ -18,9 +18,10 @@ from imputo.io.sheet import Patch
 from imputo.tables.cells import TEXT, Cell, Cells, as_list, take
 from imputo.tables.table import Table, match_names
 
+_ROW = "source_row"  # Plain "row" and "column" would need quotes in SQL.
 _CELL = pa.schema(
     {
-        "column": pa.string(),
+        "column_name": pa.string(),
         "was": pa.string(),
         "fill": pa.string(),
         "certainty": pa.float64(),
@@ -53,7 +54,7 @@ def key_columns(table: Table, key: list[str]) -> dict[str, str]:
         if wanted not in found:
             raise InvalidInputError(f"key names {quoted(wanted)}, but the table has no such column. Name one it has.")
         name = found[wanted]
-        while name.lower() in ("row", *_CELL.names) or name in named:
+        while name.lower() in (_ROW, *_CELL.names) or name in named:
             name = f"key_{name}"
         named[name] = found[wanted]
     return named
@@ -98,5 +99,5 @@ class ChangeLog:
 def logging_changes(changes: Changes, table: Table, row_offset: int) -> Iterator[ChangeLog]:
     keys = key_columns(table, changes.key)
     key_fields = [pa.field(name, _key_cells(table.head.columns[own][:0]).type) for name, own in keys.items()]
-    with RowGroups(changes.path, pa.schema([pa.field("row", pa.int64()), *key_fields, *_CELL])) as sink:
+    with RowGroups(changes.path, pa.schema([pa.field(_ROW, pa.int64()), *key_fields, *_CELL])) as sink:
         yield ChangeLog(sink, keys, changes.model, row_offset)

@@ -70,7 +70,7 @@ def _text_size(name: str, cells: pa.Array) -> int:
     return pc.sum(lengths.take(cells.indices) if is_dictionary else lengths).as_py() or 0
 
 
-class _Source:
+class ParquetSource:
     """Reads a file's columns, and refuses texts that unpack past the limit before they take the memory."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -193,7 +193,7 @@ def read_arrow(table: pa.Table) -> Table:
 
 def read_parquet(file: IO[bytes], keep: Keep) -> SourceMetadata:
     try:
-        source, notices = _Source(file), list[Notice]()
+        source, notices = ParquetSource(file), list[Notice]()
         names = unique_names(source.schema.names, notices)
         fields = dict(zip(names, source.schema, strict=True))
         meant = {name: _meant_type(sent.type, source.parts(sent.name)) for name, sent in fields.items()}

@@ -1,5 +1,6 @@
 """Gathers batches into row groups, which are large enough to read quickly and small enough to hold in memory."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Self
 
@@ -7,6 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 GROUP_BYTES = 2**24
+
+
+def read_row_groups(path: Path) -> Iterator[pa.Table]:
+    """For a file that Imputo wrote."""
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        for number in range(file.num_row_groups):
+            yield file.read_row_group(number, use_threads=False)
 
 
 class RowGroups:
