@@ -73,7 +73,7 @@ def test_a_dtype_widens_only_where_it_cannot_hold_the_fill(client, model):
 
 
 def test_a_table_sent_in_pieces_gets_the_draws_that_it_gets_whole(client, model, monkeypatch):
-    monkeypatch.setattr("imputo.client.client.CELLS_A_REQUEST", 600)
+    monkeypatch.setattr("imputo.client.pieces.CELLS_A_REQUEST", 600)
     pieces = client.impute(model, visits(), draws=1)
     monkeypatch.undo()
     pd.testing.assert_frame_equal(pieces.draws[0], client.impute(model, visits(), draws=1, seed=pieces.seed).draws[0])

@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 
 from imputo.client.errors import ClientError, JobError, RefusedError
 from imputo.client.frames import add_answer, to_parquet, to_table
-from imputo.client.pieces import plan_pieces
+from imputo.client.pieces import plan_pieces, renumbered, rows_a_request
 from imputo.client.transport import Transport
 from imputo.connectors.places import DatabaseTable, refuse_url
 from imputo.connectors.transfer import Destination, Source, as_one_file, transferring
@@ -29,7 +29,6 @@ Resource = Literal["datasets", "jobs", "models"]
 # A str is a dataset's id or name, and never a path.
 Data = str | Path | pd.DataFrame | DatabaseTable
 
-CELLS_A_REQUEST = 1_000_000
 # An upload that a method makes for itself is deleted after use, or by this expiry if the client dies first.
 TEMPORARY_SECONDS = 24 * 3600
 
@@ -290,24 +289,25 @@ class Client:
         """Fields are those of /impute. A long table goes in pieces, to one model and with one seed."""
         table, fields = to_table(frame), _query(fields) | {"model": model}
         fills, offset = Fills(frame, table.schema, fields.get("draws", 0)), fields.pop("row_offset", 0)
-        most_rows, structure = max(1, CELLS_A_REQUEST // (max(1, table.num_columns) * (1 + len(fills.draws)))), None
-        if table.num_rows > most_rows:
+        structure = None
+        if table.num_rows > rows_a_request(table, len(fills.draws)):
             # A key that may only call /impute cannot read the model's record.
             outline = self._impute_rows(table.slice(0, 0), fields)
             structure, fields["model"] = outline.get("structure"), outline["model"]
+        pieces = plan_pieces(table, structure, len(fills.draws), fields.get("look_ahead", True))
         if structure and fills.draws and "id_column" not in fields:
             # These pieces are no runs of rows, so each row carries the position that keys its draws.
             fields["id_column"] = f"position {uuid.uuid4().hex}"
             table = table.append_column(fields["id_column"], pa.array(offset + np.arange(table.num_rows)))
-        pieces, warnings = plan_pieces(table, structure, most_rows), list[Record]()
+        warnings = list[Record]()
         for piece in tqdm(pieces, "impute", disable=self._hide_bars if len(pieces) > 1 else True, leave=False):
             row_offset = offset + int(piece.rows[0]) if table.num_rows else offset
             try:
                 answer = self._impute_rows(table.take(piece.rows), fields | {"row_offset": row_offset})
             except RefusedError as error:
-                raise RefusedError(error.status, piece.renumbered(error.detail), error.request_id) from None
+                raise RefusedError(error.status, renumbered(error.detail, piece), error.request_id) from None
             add_answer(fills, answer, piece)
-            found = (warning | {"message": piece.renumbered(warning["message"])} for warning in answer["warnings"])
+            found = (warning | {"message": renumbered(warning["message"], piece)} for warning in answer["warnings"])
             warnings += [warning for warning in found if warning not in warnings]
             fields |= {"model": answer["model"], "seed": answer["seed"]}
         return fills.filled(fields["model"], fields["seed"], warnings)

@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from imputo.client.errors import ClientError
-from imputo.client.pieces import Piece
 from imputo.frames.columns import as_arrow, to_arrow
 from imputo.frames.filled import Fills, SparseTable
+from imputo.structure.cutting import Piece
 from imputo.tables.table import unique_names
 
 
@@ -47,14 +48,15 @@ def _drawn_cells(draw: dict[str, Any], best: dict[str, Any], certainty: dict[str
 
 
 def add_answer(fills: Fills, answer: dict[str, Any], piece: Piece) -> None:
+    """Leaves out the rows that were sent only to inform the others."""
     positions = piece.rows[piece.own].tolist()
     rows, certainty, intervals, probabilities = (
-        answer[part][piece.own] for part in ("rows", "certainty", "intervals", "probabilities")
+        list(compress(answer[part], piece.own)) for part in ("rows", "certainty", "intervals", "probabilities")
     )
     best = ({name: row[name] for name in names} for row, names in zip(rows, certainty, strict=True))
     _add_rows(fills.best, best, positions)
     for table, draw in zip(fills.draws, answer["draws"], strict=True):
-        _add_rows(table, map(_drawn_cells, draw[piece.own], rows, certainty), positions)
+        _add_rows(table, map(_drawn_cells, compress(draw, piece.own), rows, certainty), positions)
     _add_rows(fills.certainty, certainty, positions)
     for end, table in enumerate([fills.low, fills.high]):
         _add_rows(table, ({name: pair[end] for name, pair in row.items()} for row in intervals), positions)

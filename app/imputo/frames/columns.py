@@ -15,6 +15,8 @@ def as_arrow(cells: pd.Series | list[Any]) -> pa.Array:
     """Cells of mixed types become text, which is read as a CSV's is."""
     if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.cat.rename_categories(str)  # Parquet keeps categories only where they are text.
+    if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.sparse.to_dense()
     try:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

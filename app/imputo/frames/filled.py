@@ -12,6 +12,8 @@ import pyarrow as pa
 from imputo.array_types import Indices
 from imputo.frames.columns import as_arrow, in_dtype_of
 
+MOST_DENSE_LEVELS = 300
+
 
 @dataclass(frozen=True)
 class Filled:
@@ -54,6 +56,15 @@ SparseTable = defaultdict[str, SparseColumn]
 
 def _sparse_table() -> SparseTable:
     return defaultdict(SparseColumn)
+
+
+def _sparse_array(cells: SparseColumn, length: int) -> pd.arrays.SparseArray:
+    """SciPy's matrix is pandas' only public way to say which rows have a value."""
+    from scipy.sparse import csc_matrix
+
+    matrix = csc_matrix((cells.values.to_numpy(), cells.rows, [0, len(cells.rows)]), (length, 1), float)
+    listed = pd.arrays.SparseArray.from_spmatrix(matrix)
+    return pd.arrays.SparseArray(listed.sp_values, listed.sp_index, fill_value=np.nan)
 
 
 class Fills:
@@ -111,10 +122,17 @@ class Fills:
                 values[chances[name].rows, position] = chances[name].values.to_numpy()
         return pd.DataFrame(values, self._frame.index, names, copy=False)
 
+    def _probabilities(self, levels: SparseTable) -> pd.DataFrame:
+        """A row lists only the likeliest few of a column's many levels, so such a frame is sparse."""
+        if len(levels) <= MOST_DENSE_LEVELS:
+            return self._chances(levels, list(levels))
+        columns = {name: _sparse_array(cells, len(self._rows)) for name, cells in levels.items()}
+        return pd.DataFrame(columns).set_axis(self._frame.index)
+
     def filled(self, model: str, seed: int, warnings: list[dict[str, Any]]) -> Filled:
         table, names = self.table(self.best), list(dict.fromkeys([*self._positions, *self.best]))
         certainty = self._chances(self.certainty, names).set_axis(table.columns, axis=1)
         low, high = self._interval_ends(self.low), self._interval_ends(self.high)
-        probabilities = {self._label(name): self._chances(own, list(own)) for name, own in self.probabilities.items()}
+        probabilities = {self._label(name): self._probabilities(own) for name, own in self.probabilities.items()}
         draws = list(map(self.table, self.draws))
         return Filled(table, certainty, low, high, probabilities, draws, model, seed, warnings)

@@ -159,8 +159,8 @@ def fill_stream(
     review: Review | None = None,
 ) -> Written:
     """`report` is called for each chunk, and may raise to stop the work. `folder` is where the temporary file goes."""
-    filling, copies = Filling(model, table, options), 1 + options.draws
-    request, form = filling.request, options.format_for(table)
+    filling = Filling(model, table, options, lambda share: report(FILLING_SHARE * share), folder)
+    request, form, copies = filling.request, options.format_for(table), 1 + options.draws
     before, certain = added_columns(model, filling, table, options)
     with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder) if folder else None) as file:
         spool = _Spool(file)
@@ -171,7 +171,7 @@ def fill_stream(
                 _log_changes(log, chunk, results)
             if review:
                 review.add(request, chunk, results)
-            report(FILLING_SHARE * ((chunk.first_row + chunk.row_count) / max(1, table.row_count)))
+            report(FILLING_SHARE * filling.share_done(chunk))
         notices = filling.notices()
 
         def blocks() -> Iterator[Block]:

@@ -75,6 +75,10 @@ class AccuracyOut(Output):
     baseline_right: float = Field(description="The same for the mean or the mode.")
     rmse: float | None
     baseline_rmse: float | None
+    related_right: float | None = Field(
+        None, description="Of the better of interpolation and the group's mean, for a model with groups or time."
+    )
+    related_rmse: float | None = None
 
 
 class ModelColumnOut(Output):

@@ -81,9 +81,9 @@ def _number(value: Decimal | int) -> int | float | str:
     return float(value) if Decimal(repr(float(value))) == value else format(Decimal(value), "f")
 
 
-def _number_of_text(text: str) -> int | float | str:
+def _number_of_text(as_float: bool, text: str) -> int | float | str:
     with suppress(ArithmeticError, ValueError):
-        return float(text) if "." in text else _number(Decimal(text))
+        return float(text) if as_float else _number(Decimal(text))
     return text
 
 
@@ -110,8 +110,9 @@ def _conversion(kind: pa.DataType, examples: Sequence[Any]) -> Callable[[Any], A
         return date.isoformat
     if pa.types.is_decimal(kind) or pa.types.is_uint64(kind):
         return _number
-    # Numbers beside a marker such as 'NA' were read as text.
-    return _number_of_text if is_text(kind) and any(isinstance(cell, int | float) for cell in examples) else None
+    if is_text(kind) and (numbers := set(map(type, examples)) & {int, float}):
+        return partial(_number_of_text, numbers == {float})  # Beside a marker such as 'NA' they were read as text.
+    return None
 
 
 class SQLite(Database):
