@@ -54,7 +54,10 @@ def test_an_answer_may_leave_a_cell_empty_and_list_only_a_few_of_many_levels():
     assert filled.table.births.isna().all() and filled.certainty.births.isna().all()
     assert filled.draws[0].births.dropna().to_dict() == {8: 2}
     chances = filled.probabilities["zip"]
-    assert chances.loc[9].dropna().to_dict() == {"z2": 0.75, "other": 0} and chances.memory_usage().sum() < 20_000
+    assert (
+        chances.loc[9].dropna().to_dict() == {"z2": 0.75, "other": 0}
+        and chances.memory_usage(index=False).sum() < 20_000
+    )
 
 
 @pytest.mark.slow

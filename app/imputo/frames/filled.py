@@ -59,12 +59,13 @@ def _sparse_table() -> SparseTable:
 
 
 def _sparse_array(cells: SparseColumn, length: int) -> pd.arrays.SparseArray:
-    """SciPy's matrix is pandas' only public way to say which rows have a value."""
+    """Through SciPy's matrix, no array of the whole length is made."""
     from scipy.sparse import csc_matrix
 
     matrix = csc_matrix((cells.values.to_numpy(), cells.rows, [0, len(cells.rows)]), (length, 1), float)
     listed = pd.arrays.SparseArray.from_spmatrix(matrix)
-    return pd.arrays.SparseArray(listed.sp_values, listed.sp_index, fill_value=np.nan)
+    listed.fill_value = np.nan
+    return listed
 
 
 class Fills:
