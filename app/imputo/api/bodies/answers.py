@@ -130,7 +130,7 @@ def short_json_answer(model_id: str, model: FittedModel, table: Table, options: 
 
 
 def json_answer(model_id: str, model: FittedModel, table: Table, options: FillOptions, spool: Spool) -> Response:
-    filling, asked = Filling(model, table, options), _lists_asked(options)
+    filling, asked = Filling(model, table, options, lambda _: spool.check(), spool.folder), _lists_asked(options)
     lists, draws = {name: _JsonList(spool) for name in asked}, [_JsonList(spool) for _ in range(options.draws)]
     for chunk in chunks_to_fill(model, table, options, as_json=True):
         spool.check()
