@@ -9,6 +9,7 @@ from imputo.calibration.dependence import ROWS, correlations_beyond_chance
 from imputo.calibration.seen_ranges import MOST_EXCESS, SeenRange, distance_outside, find_seen_ranges
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix, observed, standard_scale
+from imputo.numerics.twins import twin_of
 from imputo.stored import stored
 
 FAR_OUTSIDE = 1.0  # standard deviations past the training range
@@ -34,6 +35,8 @@ class TrainingRange:
 
     def excess(self, values: Floats) -> Floats:
         """Says how far each cell lies outside the range, in standard deviations. A gap gets zero."""
+        if twin := twin_of(self):
+            return twin.excess(values)
         return np.minimum(distance_outside(values, self.low, self.high) / self.deviation, MOST_EXCESS)
 
     def follows(self, cells: Mask) -> Mask:

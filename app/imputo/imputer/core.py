@@ -75,6 +75,8 @@ class Core:
         return self.fill_with(lambda batch, _: self.predict(batch), data, wanted, request)
 
     def fill_with(self, predict: Predict, data: Matrix, wanted: Mask, request: FillRequest) -> dict[int, FilledColumn]:
+        if len(wanted) == 1 and np.count_nonzero(wanted):  # One row needs no pieces.
+            return self._fill(predict, data, wanted, np.arange(1), request, CPU)
         rows = wanted.sum(1).nonzero()[0]
         on_gpu = len(rows) >= FEWEST_ROWS_FOR_A_GPU and uses_torch(request.device)
         cells, device = (CELLS_AT_ONCE_ON_A_GPU, request.device) if on_gpu else (CELLS_AT_ONCE, CPU)

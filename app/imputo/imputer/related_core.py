@@ -8,6 +8,7 @@ from imputo.calibration.predictive import PredictiveDistribution
 from imputo.draws.noise import RowNoise
 from imputo.imputer.core import Core, FilledColumn, FillRequest
 from imputo.methods.contract import Batch
+from imputo.multilevel.sampler import MultilevelSampler
 from imputo.numerics.layout import NO_KEY, Layout
 from imputo.numerics.matrix import Matrix
 from imputo.related.constants import Constant
@@ -41,7 +42,7 @@ def _spokesmen(filled: FilledColumn, pools: Indices, times: Floats | None) -> In
 class RelatedCore(Core):
     related: Related
     history: History
-    multilevel: None = None
+    multilevel: MultilevelSampler | None = None
 
     def check(self, schema: Schema) -> None:
         """Raises a ValueError if a stranger's file has counts that its arrays do not bear out."""
@@ -63,6 +64,8 @@ class RelatedCore(Core):
         codes = np.nan_to_num(history.values[:, schema.has_levels])
         has_codes = (codes >= 0) & (codes < np.array(schema.levels)[schema.has_levels]) & (codes % 1 == 0)
         require(has_codes.all() and not np.isinf(history.values).any(), "its history holds impossible values")
+        if self.multilevel:
+            self.multilevel.check(schema.levels, history.keys.shape[1])
 
     def _lone_rows(self, count: int) -> Layout:
         keys, times = np.full((count, self.history.keys.shape[1]), NO_KEY, np.uint64), self.history.times

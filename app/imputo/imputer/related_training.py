@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imputo.array_types import Floats
+from imputo.array_types import Floats, Mask
 from imputo.calibration.assessment import assess
 from imputo.calibration.evidence import Accuracy, Evidence, SeriesEvidence
 from imputo.calibration.fitting import Calibrator
@@ -10,7 +10,8 @@ from imputo.draws.chained import sampler_rows
 from imputo.imputer.core import FilledColumn, FillRequest
 from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.imputer.related_core import RelatedCore
-from imputo.methods.ensemble import Plan
+from imputo.methods.ensemble import Budget, Plan
+from imputo.multilevel.sampler import MultilevelSampler, fit_multilevel_sampler
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
@@ -60,6 +61,24 @@ def _count_copies(accuracy: Accuracy, copied_share: float, certainty: float) -> 
         accuracy.rmse, accuracy.related_rmse = accuracy.rmse * rest**0.5, accuracy.related_rmse * rest**0.5
 
 
+def _fit_sampler(
+    core: RelatedCore,
+    data: Matrix,
+    layout: Layout,
+    gaps: Mask,
+    found: dict[int, FilledColumn],
+    budget: Budget,
+    context: FitContext,
+) -> MultilevelSampler:
+    """`data` has the constants copied, and `found` has one draw for each of the `gaps` that it had before."""
+    completed, constant_in = data.values.copy(), [-1] * gaps.shape[1]
+    for column, filled in found.items():
+        completed[gaps[:, column], column] = filled.draws[:, 0]
+    for constant in core.related.constants:
+        constant_in[constant.column] = constant.pool if constant.pool < layout.depth else -1
+    return fit_multilevel_sampler(data, completed, layout, constant_in, budget.sampler_work, context)
+
+
 def train_with_structure(plan: Plan, data: Matrix, layout: Layout, context: FitContext) -> tuple[RelatedCore, Evidence]:
     budget, has_sampler = plan.budget, plan.budget.sampler_rows > 0
     fits_end = 0.75 if has_sampler else 0.95
@@ -84,4 +103,8 @@ def train_with_structure(plan: Plan, data: Matrix, layout: Layout, context: FitC
         _count_copies(columns[constant.column].accuracy, float(1 - left / sent) if sent else 0.0, constant.certainty)
     series = _series_evidence(sample, layout, found)
     evidence = Evidence(columns, dict(context.curves), *rare_and_common_rows(data.values), series)
+    if has_sampler:
+        core.multilevel = _fit_sampler(
+            core, trained.data.take(rows), layout, gaps, found, budget, context.part(fits_end, 1)
+        )
     return core, evidence

@@ -36,8 +36,8 @@ class Batch:
         """The cells to fill are all that are NaN, or the `wanted` ones among them."""
         self.values, self.schema, self.levels, self.device = data.values, data.schema, data.schema.levels, device
         unknown, order = np.isnan(data.values), data.schema.numbers_first
-        place, self.rows = (unknown if wanted is None else wanted).T[order].nonzero()
-        self.columns: Indices = order[place]
+        place, self.rows = (unknown if wanted is None else wanted).T.take(order, 0).nonzero()
+        self.columns: Indices = order.take(place)
         self.spans: dict[int, slice] = {}  # where each column's cells lie in the list, if it has any
         start = self.number_count = 0
         for column, count in zip(order.tolist(), np.bincount(place).tolist(), strict=False):
@@ -47,8 +47,12 @@ class Batch:
                 self.number_count += 0 if self.levels[column] else count
         self.numbers = slice(self.number_count)
         # This is the share of the other cells in each one's row that are unknown too.
-        self.gap_share: Floats = (unknown.sum(1)[self.rows] - 1) / max(1, len(order) - 1)
-        self.suits_twins = len(unknown) <= MOST_ROWS_FOR_A_TWIN and np.count_nonzero(unknown) <= MOST_GAPS_FOR_A_TWIN
+        gap_count, others = int(np.count_nonzero(unknown)), max(1, len(order) - 1)
+        if len(unknown) == 1:  # NumPy takes long to start a sum.
+            self.gap_share: Floats = np.array([(gap_count - 1) / others] * len(self.rows))
+        else:
+            self.gap_share = (unknown.sum(1)[self.rows] - 1) / others
+        self.suits_twins = len(unknown) <= MOST_ROWS_FOR_A_TWIN and gap_count <= MOST_GAPS_FOR_A_TWIN
 
     def rows_of(self, column: int) -> Indices:
         return self.rows[self.spans[column]]

@@ -3,9 +3,18 @@
 import numpy as np
 
 from imputo.array_types import Floats, Indices
-from imputo.related.categories import level_counts
 from imputo.related.departures import Surroundings
 from imputo.related.panel import Panel
+
+
+def _group_modes(codes: Floats, series: Indices) -> Floats:
+    """A tie goes to the lower code, which is the commoner in the whole table."""
+    known, modes = ~np.isnan(codes), np.zeros(series.max() + 1)
+    (group, code), counts = np.unique([series[known], codes[known].astype(int)], axis=1, return_counts=True)
+    ranked = np.lexsort((code, -counts, group))
+    best = ranked[np.diff(group[ranked], prepend=-1) > 0]
+    modes[group[best]] = code[best]
+    return modes[series]
 
 
 def simple_fills(values: Floats, levels: int, panel: Panel, rows: Indices) -> tuple[Floats, Floats]:
@@ -19,7 +28,6 @@ def simple_fills(values: Floats, levels: int, panel: Panel, rows: Indices) -> tu
     gaps = around.rows.searchsorted(rows)
     if not levels:
         return usual + around.straight_line[gaps], usual + around.level[gaps]
-    overall = np.bincount(known.astype(int), minlength=levels) / (len(known) + 1)
-    modes = (level_counts(values, levels, panel.own, rows) + overall).argmax(1).astype(float)
+    modes = _group_modes(values, panel.series)[rows]
     nearest = around.near[:, around.nearest][gaps, around.line_weights[gaps].argmax(1)]
     return np.where(around.exists[gaps].any(1), values[nearest], modes), modes

@@ -90,7 +90,7 @@ class RelatedCategory:
 
     @classmethod
     def fit(cls, prior: Floats, found: Floats, truth: Floats, repeats: float) -> Self:
-        """Fits the first model. Until `weighed`, the second trusts the row's cells where the related rows are silent."""
+        """Fits the first model. The second keeps its start until it is `weighed`."""
         related = _fit_logit(prior, found, truth, np.zeros(found.shape[2]), PRIOR_PRECISION * repeats)
         return cls(prior, related, np.array(JOINT_START))
 
