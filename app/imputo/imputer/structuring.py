@@ -9,7 +9,7 @@ from imputo.imputer.model import FittedModel
 from imputo.parsing.columns import Column
 from imputo.parsing.gaps import MARKERS
 from imputo.schema.variables import Variable
-from imputo.structure.finding.names import hints_at_a_time
+from imputo.structure.finding.names import hints_at_a_group, hints_at_a_time
 from imputo.structure.finding.nesting import is_nested, relative_levels
 from imputo.structure.finding.search import find_structure
 from imputo.structure.finding.survey import FEW_LEVELS, Label, Survey
@@ -88,7 +88,8 @@ def _stays_used(variable: Variable, levels: int) -> bool:
     if variable.role == "time":
         return variable.is_numeric or bool(variable.order) or variable.gap_share > 0
     if variable.is_numeric:
-        return hints_at_a_time(variable.name) or (levels <= FEW_LEVELS and variable.gap_share > 0)
+        could_be_measured = levels <= FEW_LEVELS or not hints_at_a_group(variable.name)
+        return hints_at_a_time(variable.name) or (could_be_measured and variable.gap_share > 0)
     return variable.levels <= FEW_LEVELS or variable.gap_share > 0
 
 

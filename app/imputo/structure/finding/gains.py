@@ -19,6 +19,7 @@ NOISE_FLOOR = 0.02  # of a column's variance. Explaining what is smaller than th
 # Without any structure, the cells' count times the share explained is about twice a chi-square with one degree.
 CHANCE = 16.0
 FEWEST_CELLS = 12
+COPY_CORRELATION = 0.999
 
 
 def _sums(codes: Indices, values: Floats) -> Floats:
@@ -41,6 +42,12 @@ def is_constant_within(codes: Indices, values: Floats) -> Mask:
     between = np.diff(values[by_chance], axis=0)
     shares = [(abs(steps) > 0).sum(0) / (~np.isnan(steps)).sum(0).clip(min=1) for steps in (within, between)]
     return (shares[0] <= shares[1] / 20) & (~np.isnan(within)).any(0)
+
+
+def are_copies(targets: Floats, design: Floats) -> Mask:
+    """For each target, the columns that only repeat it, as its logarithm does. They have its gaps too."""
+    targets, design = np.nan_to_num(targets), np.nan_to_num(design)
+    return (targets.T @ design) ** 2 > COPY_CORRELATION**2 * np.outer((targets**2).sum(0), (design**2).sum(0))
 
 
 def smooth_basis(values: Floats, pieces: int) -> Floats:

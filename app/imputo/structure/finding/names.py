@@ -8,7 +8,8 @@ _UNIT = re.compile(
     r"(?:.* )?(?:patient|subject|subj|person|participant|respondent|individual|child|student|pupil|teacher|doctor"
     r"|household|family|litter|animal|school|class|classroom|clinic|hospital|ward|site|cent(?:er|re)|village|cluster"
     r"|district|county|city|state|country|firm|company|store|shop|branch|customer|user|account|station|sensor|device"
-    r"|machine|unit|batch|lot|plot|block|team|player|rater)(?: ?(?:no|nr|num|number|code|name))?"
+    r"|machine|unit|batch|lot|plot|block|team|player|rater)(?: ?(?:no|nr|num|number|name))?"
+    r"|.*(?:id|code)"
 )
 _OCCASION = re.compile(r"(?:.* )?(?:trial|session|occasion|semester|qtr|datetime|timepoint|dt|ts|datum|fecha)(?: .*)?")
 _AGE = re.compile(r"(?:.* )?ages?(?: .*)?")

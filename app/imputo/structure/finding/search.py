@@ -15,11 +15,14 @@ MOST_FOUND_GROUPS = 3
 CLEAR_GAIN = 0.04  # for a column that looks the part
 STRONG_GAIN = 0.15  # for one that has only its gain to show
 UNIQUE = 0.95
+FEWEST_ROWS_WITHOUT_A_HINT = 100
 PROBED_ROWS = 1000
 
 
 def _needed(label: Label) -> float:
-    return STRONG_GAIN if label.is_number and not label.is_named else CLEAR_GAIN
+    if not label.is_number or label.is_named:
+        return CLEAR_GAIN
+    return 2 * CLEAR_GAIN if label.is_numbering and label.levels > FEW_LEVELS else STRONG_GAIN
 
 
 def _is_panel(trial: Trial) -> bool:
@@ -38,9 +41,12 @@ def _lone_time_pays(trial: Trial) -> bool:
         return False
     if clock.is_dated:
         return trial.gains.common >= CLEAR_GAIN
+    if not clock.is_named:
+        # Row numbers follow whatever the table was once sorted by, and time moves most columns.
+        return clock.is_regular and trial.uniqueness >= UNIQUE and trial.gains.typical_common >= STRONG_GAIN
     # Numbers with a time's name are often durations, whose values crowd and tie.
-    is_axis = trial.uniqueness >= UNIQUE or (clock.is_named and clock.is_regular)
-    return is_axis and (clock.is_named or clock.is_regular) and trial.gains.common >= STRONG_GAIN
+    signs = clock.is_regular + (trial.uniqueness >= UNIQUE)
+    return signs > 0 and trial.gains.common >= (CLEAR_GAIN if signs == 2 else STRONG_GAIN)
 
 
 def _series_pay(trial: Trial, group_is_settled: bool) -> bool:
@@ -51,24 +57,32 @@ def _series_pay(trial: Trial, group_is_settled: bool) -> bool:
         return False
     if not clock.is_named:
         is_axis = (is_panel and trial.sharing >= 0.5) or (trial.uniqueness >= UNIQUE and trial.common_start >= 0.9)
-        return is_axis and trial.length >= 3 and trial.gains.serial >= STRONG_GAIN
+        is_large = group_is_settled or len(trial.rows) >= FEWEST_ROWS_WITHOUT_A_HINT
+        return is_axis and is_large and trial.length >= 3 and trial.gains.serial >= STRONG_GAIN
     if group_is_settled:
         # An evident time is taken with its groups, since `look_ahead` has to know which rows are the later ones.
         if is_panel or (clock.is_dated and trial.uniqueness >= UNIQUE):
             return True
         if clock.is_dated:
             return max(trial.gains.serial, trial.gains.common) >= CLEAR_GAIN
-        return trial.gains.serial >= (CLEAR_GAIN if trial.uniqueness >= 0.8 else STRONG_GAIN)
+        return trial.gains.serial >= (
+            CLEAR_GAIN if trial.uniqueness >= (UNIQUE if clock.is_age else 0.8) else STRONG_GAIN
+        )
     if is_panel:
         return trial.gains.serial >= CLEAR_GAIN or (clock.is_dated and trial.gains.common >= STRONG_GAIN)
     is_unit = all(label.stands_alone for label in trial.groups)
-    return (is_unit or clock.is_dated) and trial.uniqueness >= 0.8 and trial.gains.serial >= STRONG_GAIN
+    return (is_unit or not clock.is_age) and trial.uniqueness >= 0.8 and trial.gains.serial >= STRONG_GAIN
+
+
+def _is_calendar(trial: Trial) -> bool:
+    """Years as groups of months stand in for a time that the table has in no single column."""
+    return any(label.is_calendar for label in trial.groups)
 
 
 def _cost(trial: Trial) -> float:
     """What the trial leaves unexplained. Between near equals it prefers the plainer choice, with fewer gaps."""
     cost = trial.gains.left + sum(0.02 + 0.5 * axis.gap_share + 0.1 * (not axis.is_named) for axis in trial.axes)
-    cost += sum(0.3 * label.is_calendar + 0.02 * label.is_number for label in trial.groups)
+    cost += sum(0.02 * label.is_number for label in trial.groups)
     if clock := trial.clock:
         cost += 0.3 * (1 - trial.uniqueness) - 0.1 * trial.sharing - 0.1 * clock.is_dated + 0.05 * clock.is_age
     return cost
@@ -99,7 +113,7 @@ class _Search:
         """A quick look at the sizes: there must be room for each row, and few levels need a time that looks it."""
         room = np.prod([float(axis.levels) for axis in (*groups, clock)]) / clock.sizes.sum()
         is_unit = all(label.stands_alone for label in groups)
-        return bool(room >= 0.6 and (is_unit or clock.is_dated or room <= 4))
+        return bool(room >= 0.6 and (is_unit or (clock.is_named and not clock.is_age) or room <= 4))
 
     def _with_single_groups(self) -> Iterator[Trial]:
         for label in self._labels:
@@ -136,7 +150,11 @@ class _Search:
         """Classes may be numbered anew in each school."""
         trials = []
         for label in self._labels:
-            if label.position not in {axis.position for axis in found.axes} and (label.is_named or label.is_number):
+            if (
+                label.position not in {axis.position for axis in found.axes}
+                and label.is_even
+                and (label.is_named or label.is_numbering)
+            ):
                 trial = Trial(self._survey, (*found.groups, label), found.clock)
                 is_split = 1.5 * found.series_count / len(found.rows) <= trial.series_count / max(1, len(trial.rows))
                 if is_split and len(trial.rows) >= 3 * trial.series_count and not label.is_calendar:
@@ -163,6 +181,8 @@ class _Search:
             trials += self._with_joint_groups()
         lone = [Trial(self._survey, (), clock) for clock in self._clocks if clock.is_named or clock.is_regular]
         trials += lone if self._clock else filter(_lone_time_pays, lone)
+        if any(trial.uniqueness >= UNIQUE and not _is_calendar(trial) for trial in trials):
+            trials = [trial for trial in trials if not _is_calendar(trial)]
         if not trials:
             return (), None
         best = min(trials, key=_cost)

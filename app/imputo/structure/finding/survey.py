@@ -10,12 +10,12 @@ from scipy.special import ndtri
 
 from imputo.array_types import Floats, Indices
 from imputo.numerics.layout import NO_KEY, Keys
-from imputo.parsing.category_column import CategoryColumn
 from imputo.parsing.columns import Column
+from imputo.parsing.date_column import DateColumn
 from imputo.schema.variables import Variable
 from imputo.structure.finding.names import hints_at_a_group, hints_at_a_time, hints_at_an_age
 from imputo.structure.keys import case_matters, keys_of
-from imputo.structure.times import is_calendar_label, label_form, times_of
+from imputo.structure.times import cycles_of, is_calendar_label, label_form, times_of
 from imputo.tables.cells import Cells, distinct
 from imputo.tables.table import Table, sample_rows
 
@@ -27,6 +27,8 @@ FEW_LEVELS = 30  # Up to here the models learn each level's effect well by thems
 FEWEST_NAMED_GROUPS = 8
 FEWEST_UNNAMED_GROUPS = 15
 MOST_GAPS = 0.5
+MOST_UNEVENNESS = 0.2  # the Kolmogorov distance of the levels' sizes from equal ones
+MOST_PHASES = 28
 _NUMBERED_LABEL = re.compile(r"[^#]*#")
 
 
@@ -35,6 +37,12 @@ def numbered(values: Floats | Keys, known: np.ndarray) -> Indices:
     codes = np.full(len(values), -1)
     codes[known] = np.unique(values[known], return_inverse=True)[1]
     return codes
+
+
+def _label_codes(column: Column, cells: Cells) -> Indices:
+    """These are in the order of the labels' keys, which no order of the rows changes."""
+    keys = keys_of(column, cells, case_matters(cells))
+    return numbered(keys, keys != NO_KEY)
 
 
 @dataclass(eq=False)
@@ -62,7 +70,14 @@ class Axis:
 class Label(Axis):
     is_number: bool = False  # so that it may as well be a measurement
     is_calendar: bool = False  # such as a year, whose rows are its months
+    is_numbering: bool = False  # It has most whole numbers in its range, or labels such as u017.
     stands_alone: bool = False  # It may be a group with no time.
+
+    @property
+    def is_even(self) -> bool:
+        """Measurements and ordinary categories crowd in a part of their range, and ids do not."""
+        shares = self.sizes.cumsum() / self.sizes.sum()
+        return bool(abs(shares - np.arange(1, self.levels + 1) / self.levels).max() <= MOST_UNEVENNESS)
 
 
 @dataclass(eq=False)
@@ -70,36 +85,50 @@ class Clock(Axis):
     is_dated: bool = False
     is_age: bool = False
     is_regular: bool = False  # Most of its steps are equal.
+    phases: tuple[Indices, ...] = ()  # each row's place in the calendar's cycles
 
 
-def _as_label(position: int, variable: Variable, codes: Indices, are_numbered: bool, sampled: float) -> Label | None:
+def _stands_alone(label: Label) -> bool:
+    levels, largest = label.levels, label.sizes.max() / label.sizes.sum()
+    if not label.is_number:
+        is_hinted = label.is_named or (label.is_numbering and label.is_even)
+        return bool(
+            (is_hinted and levels >= FEWEST_NAMED_GROUPS and largest <= 0.5)
+            or (levels > FEW_LEVELS and largest <= 0.25)
+        )
+    if label.is_calendar or largest > 0.25:
+        return False
+    if label.is_named:
+        return levels > FEW_LEVELS or (levels >= FEWEST_NAMED_GROUPS and label.is_even)
+    return label.is_even and levels >= (FEWEST_UNNAMED_GROUPS if label.is_numbering else FEW_LEVELS)
+
+
+def _as_label(position: int, variable: Variable, codes: Indices, is_numbering: bool, sampled: float) -> Label | None:
     is_number, is_named = variable.kind == "integer", hints_at_a_group(variable.name)
-    label = Label(position, codes, is_named, is_number, hints_at_a_time(variable.name))
+    label = Label(position, codes, is_named, is_number, hints_at_a_time(variable.name), is_numbering)
     if label.levels < 2 or label.gap_share > MOST_GAPS:
         return None
-    shares = label.sizes / label.sizes.sum()
-    # A sample parts some rows from their mates.
-    if shares[label.sizes == 1].sum() ** (1 / sampled) > (0.2 if is_number and not is_named else 0.5):
+    # A sample parts some rows from their mates, for which the power makes up.
+    lone_share = (np.count_nonzero(label.sizes == 1) / label.sizes.sum()) ** (1 / sampled)
+    if lone_share > (0.2 if is_number and not is_named else 0.5):
         return None
-    if is_named or (are_numbered and not is_number):
-        label.stands_alone = label.levels >= FEWEST_NAMED_GROUPS and shares.max() <= 0.5
-    elif is_number:
-        # Measurements crowd in a part of their range, and ids do not.
-        is_even = abs(shares.cumsum() - np.arange(1, label.levels + 1) / label.levels).max() <= 0.2
-        label.stands_alone = label.levels >= FEWEST_UNNAMED_GROUPS and is_even and shares.max() <= 0.2
-    else:
-        label.stands_alone = label.levels > FEW_LEVELS and shares.max() <= 0.25
-    label.stands_alone &= not label.is_calendar
+    label.stands_alone = _stands_alone(label)
     return label
 
 
-def _as_clock(position: int, variable: Variable, times: Floats, is_dated: bool, is_named: bool) -> Clock | None:
-    known = ~np.isnan(times)
-    clock = Clock(position, numbered(times, known), is_named or is_dated, is_dated, hints_at_an_age(variable.name))
+def _as_clock(position: int, name: str, times: Floats, cycles: list[float] | None, is_named: bool) -> Clock | None:
+    """Only dates have cycles, and they may have none."""
+    known, is_dated = ~np.isnan(times), cycles is not None
+    clock = Clock(position, numbered(times, known), is_named or is_dated, is_dated, hints_at_an_age(name))
     if clock.levels < 2 or clock.gap_share > MOST_GAPS:
         return None
     steps = np.diff(np.unique(times[known]))
     clock.is_regular = bool(np.mean(abs(steps / np.median(steps) - 1) < 0.05) >= 0.6)
+    clock.phases = tuple(
+        (np.nan_to_num(times) % cycle * min(cycle, MOST_PHASES) / cycle + 1e-6).astype(np.intp)
+        for cycle in cycles or ()
+        if np.ptp(times[known]) >= 2 * cycle
+    )
     return clock
 
 
@@ -156,39 +185,48 @@ class Survey:
         table = self._table.select([column.name])
         return (table if self.is_whole else table.take(self._rows)).columns[column.name]
 
+    def _add(self, axis: Label | Clock | None) -> None:
+        if isinstance(axis, Label):
+            self.labels.append(axis)
+        elif axis:
+            self.clocks.append(axis)
+
+    def _add_number(self, position: int, variable: Variable, column: Column, values: Floats) -> None:
+        name, known = variable.name, ~np.isnan(values)
+        if isinstance(column, DateColumn) and not column.spelling.is_time_of_day:
+            self._add(_as_clock(position, name, values, cycles_of(column, None), True))
+        elif hints_at_a_time(name) or not hints_at_a_group(name):
+            self._add(_as_clock(position, name, values, None, hints_at_a_time(name)))
+        is_measured = variable.declared.keys() & {"type", "min", "max", "tolerance"} and not hints_at_a_group(name)
+        if variable.kind == "integer" and known.any() and not is_measured:
+            codes = numbered(values, known)
+            is_numbering = bool(codes.max() >= self._sampled * np.ptp(values[known]) / 2)
+            self._add(_as_label(position, variable, codes, is_numbering, self._sampled))
+
+    def _add_text(self, position: int, variable: Variable, column: Column, cells: Cells) -> None:
+        found = distinct(cells)[0]
+        examples = [cell for cell in found[:50] if not column.is_gap(cell)]
+        forms = set(map(label_form, examples))
+        form = forms.pop() if len(forms) == 1 else ""
+        if form and all(map(is_calendar_label, examples)):
+            self._add(_as_clock(position, variable.name, times_of(column, cells), cycles_of(column, examples[0]), True))
+        elif (form or variable.order) and (hints_at_a_time(variable.name) or hints_at_a_time(form.replace("#", ""))):
+            self._add(_as_clock(position, variable.name, times_of(column, cells), None, True))
+        elif len(found) < len(cells) and not variable.order:
+            is_numbering = bool(_NUMBERED_LABEL.fullmatch(form))
+            self._add(_as_label(position, variable, _label_codes(column, cells), is_numbering, self._sampled))
+
     def _add_axes(self, position: int, variable: Variable, column: Column) -> None:
-        cells, name = self._cells(column), variable.name
-        label, clock = None, None
+        cells = self._cells(column)
         if variable.role == "group":
-            keys = keys_of(column, cells, case_matters(cells))
-            label = Label(position, numbered(keys, keys != NO_KEY), is_named=True, stands_alone=True)
+            self._add(Label(position, _label_codes(column, cells), is_named=True, stands_alone=True))
         elif variable.role == "time":
             times = times_of(column, cells)
-            clock = Clock(position, numbered(times, ~np.isnan(times)), is_named=True, is_dated=True)
+            self._add(Clock(position, numbered(times, ~np.isnan(times)), is_named=True, is_dated=True))
         elif variable.is_numeric:
-            values = times_of(column, cells)
-            if not hints_at_a_group(name) or hints_at_a_time(name):
-                clock = _as_clock(position, variable, values, variable.kind == "datetime", hints_at_a_time(name))
-            is_measured = variable.declared.keys() & {"type", "min", "max", "tolerance"} and not hints_at_a_group(name)
-            if variable.kind == "integer" and not is_measured:
-                label = _as_label(position, variable, numbered(values, ~np.isnan(values)), True, self._sampled)
+            self._add_number(position, variable, column, times_of(column, cells))
         else:
-            found = distinct(cells)[0]
-            examples = [cell for cell in found[:50] if not column.is_gap(cell)]
-            forms = set(map(label_form, examples))
-            is_dated = len(forms) == 1 and all(map(is_calendar_label, examples))
-            is_ordered = isinstance(column, CategoryColumn) and bool(column.order)
-            is_named = hints_at_a_time(name) or (len(forms) == 1 and hints_at_a_time(min(forms).replace("#", "")))
-            if is_dated or (is_named and (is_ordered or len(forms) == 1)):
-                clock = _as_clock(position, variable, times_of(column, cells), is_dated, True)
-            elif len(found) < len(cells):
-                keys = keys_of(column, cells, case_matters(cells))
-                are_numbered = len(forms) == 1 and bool(_NUMBERED_LABEL.fullmatch(min(forms))) and not is_ordered
-                label = _as_label(position, variable, numbered(keys, keys != NO_KEY), are_numbered, self._sampled)
-        if label:
-            self.labels.append(label)
-        if clock:
-            self.clocks.append(clock)
+            self._add_text(position, variable, column, cells)
 
     @cached_property
     def measures(self) -> list[Measure]:

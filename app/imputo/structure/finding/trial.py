@@ -7,7 +7,14 @@ import numpy as np
 
 from imputo.array_types import Floats, Indices
 from imputo.numerics.layout import Layout
-from imputo.structure.finding.gains import Unexplained, group_means, is_constant_within, residuals_of, smooth_basis
+from imputo.structure.finding.gains import (
+    Unexplained,
+    are_copies,
+    group_means,
+    is_constant_within,
+    residuals_of,
+    smooth_basis,
+)
 from imputo.structure.finding.survey import FEW_LEVELS, Axis, Clock, Label, Survey, numbered
 from imputo.structure.sampling import sample_related_rows
 
@@ -32,9 +39,14 @@ class Gains:
     """Each is the largest among the columns that vary within a group, or three times their mean if that is more."""
 
     group: float = 0.0  # of the innermost group's mates
-    common: float = 0.0  # of all rows at the adjacent times, and at the same time where that is a date
+    common: float = 0.0  # of all rows at the adjacent times, and in the same season
+    typical_common: float = 0.0  # the same, but the median among the columns
     serial: float = 0.0  # of the neighbours in the row's own series, beyond the other two
     left: float = 0.0  # the mean logarithm of the variance that remains, by which trials are compared
+
+
+def _summary(gains: Floats) -> float:
+    return float(max(gains.max(), 3 * gains.mean()))
 
 
 class Trial:
@@ -77,10 +89,13 @@ class Trial:
     def _smooth_terms(self) -> list[Floats]:
         """They take up what a measured number would explain, which therefore cannot pass for structure."""
         most = max(1, min(MOST_PIECES, len(self.rows) // 50))
-        doubtful = [label for label in self.groups if label.is_number and not label.is_named]
+        doubtful = [label for label in self.groups if label.is_number]
         terms = [smooth_basis(label.codes[self.rows] * 1.0, min(most, 1 + label.levels // 5)) for label in doubtful]
-        if self.clock:
-            terms.append(smooth_basis(self.times * 1.0, most))
+        if clock := self.clock:
+            # Along an evident axis of time, a trend that bends is itself what the neighbours are good for.
+            is_evident = clock.is_dated or (clock.is_named and clock.is_regular and not clock.is_age)
+            is_one_series = not self.groups and self.uniqueness == 1
+            terms.append(smooth_basis(self.times * 1.0, 1 if is_evident and is_one_series else most))
         return terms
 
     @cached_property
@@ -105,26 +120,26 @@ class Trial:
         terms = np.argsort(np.arange(len(owners)) - firsts[owners], kind="stable")[: len(rows) // ROWS_FOR_A_TERM]
         design = np.column_stack([design[:, terms], *self._smooth_terms()])
         excluded = np.zeros((len(chosen), design.shape[1]), bool)
-        excluded[:, : len(terms)] = owners[terms] == chosen[:, None]
+        excluded[:, : len(terms)] = (owners[terms] == chosen[:, None]) | are_copies(targets, design[:, : len(terms)])
         # One time tells of another, and of what is looked up by the time, without any rows belonging together.
         counts = ~np.array([measures[at].is_temporal for at in chosen])
         counts = counts if counts.any() else ~counts
         if self.clock:
             counts &= ~is_constant_within(self.times, targets)
         unexplained = Unexplained(residuals_of(targets, design, excluded))
-        steps = [gains[counts] for gains in self._steps(unexplained)]
+        group, common, serial = self._steps(unexplained)
         logs = np.log(unexplained.variances)
         # The columns that the trial takes or finds constant leave nothing to explain.
         known = (len(survey.measures) - varies.sum()) * np.log(0.1)
         left = (logs.mean() * varies.sum() + known) / len(survey.measures)
-        group, common, serial = (float(max(own.max(), 3 * own.mean())) if len(own) else 0.0 for own in steps)
-        return Gains(group, common, serial, float(left))
+        common, serial = (common[counts], serial[counts]) if counts.any() else (np.zeros(1), np.zeros(1))
+        return Gains(_summary(group), _summary(common), float(np.median(common)), _summary(serial), float(left))
 
     def _steps(self, unexplained: Unexplained) -> tuple[Floats, Floats, Floats]:
         group = common = serial = unexplained.explain()
         everything = np.zeros_like(self.series)
         for depth, label in enumerate(self.groups, 1):
-            if label.is_number and not label.is_named and label.levels > FEW_LEVELS:
+            if label.is_number and label.levels > FEW_LEVELS:
                 # Rows with nearly the same measurement are as alike as those with the very same. Ids differ.
                 unexplained.explain(unexplained.neighbours(everything, label.codes[self.rows] * 1.0))
             if depth > 1 and label.levels <= FEW_LEVELS:
@@ -132,12 +147,9 @@ class Trial:
             group = unexplained.explain(unexplained.mates(joint_codes(*self.groups[:depth], rows=self.rows)))
         if self.clock:
             times = self.times * 1.0
-            same_time, adjacent = unexplained.mates(self.times), unexplained.neighbours(everything, times)
-            if self.clock.is_dated:
-                common = unexplained.explain(same_time, adjacent)
-            else:
-                unexplained.explain(same_time)
-                common = unexplained.explain(adjacent)
+            seasons = [unexplained.mates(phases[self.rows]) for phases in self.clock.phases]
+            common = unexplained.explain(unexplained.neighbours(everything, times), *seasons)
+            unexplained.explain(unexplained.mates(self.times))
             if self.groups:
                 serial = unexplained.explain(unexplained.neighbours(self.series, times))
         return group, common, serial
