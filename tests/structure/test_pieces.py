@@ -1,3 +1,4 @@
+import io
 from functools import cache
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from imputo.errors import InvalidInputError
 from imputo.imputer import pieces, sampling
+from imputo.imputer.bulk import BulkOptions, fill_stream
 from imputo.imputer.core import FilledColumn
 from imputo.imputer.filling import Filling
 from imputo.imputer.options import FillOptions
@@ -140,7 +142,28 @@ def test_a_bad_cell_of_a_long_table_is_named_by_its_own_row(small_pieces):
         in_chunks(rows, 17)
 
 
-def test_a_request_without_its_group_or_time_is_filled():
+def test_progress_runs_while_the_pieces_are_filled_and_can_stop_them(small_pieces):
+    table, shares = table_from_rows(visits()), []
+    fill_stream(model(), table, io.BytesIO(), BulkOptions(format="csv"), shares.append)
+    assert shares == sorted(shares) and len({share for share in shares if 0.1 < share < 0.8}) >= 2
+
+    def stop(share):
+        if share > 0.1:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        Filling(model(), table, FillOptions(), stop).fill(table.slice(0, 1))
+
+
+def test_a_labelled_time_that_cannot_be_read_gets_a_warning():
+    labelled = train([row | {"visit": f"V{row['visit']}"} for row in visits()], columns=ROLES)
+    rows = [{"patient": 1, "visit": visit, "x": 1.0, "y": None} for visit in ("V77", "last")]
+    [notice] = fill(labelled, rows).notices
+    assert notice.code == "rows_not_placed" and "'last' in row 2" in notice.message
+
+
+def test_a_request_without_its_group_or_time_is_filled_with_a_warning():
     result = fill(model(), [{"x": 1.0, "y": None}])
     assert result.rows()[0]["y"] is not None
+    assert [own.column for own in result.notices if own.code == "rows_not_placed"] == ["patient", "visit"]
     assert fill(model(), []).rows() == []

@@ -97,7 +97,7 @@ def test_an_ordinal_time_follows_its_order():
 
 
 def test_a_code_in_a_time_is_a_gap():
-    times = declared(TIME, [*range(10, 40), *range(10, 40), -999, -999]).layout().times
+    times = declared(TIME, [*range(10, 40), *range(10, 40), -999, -999], type="integer").layout().times
     assert np.isnan(times).tolist() == [False] * 60 + [True] * 2
 
 

@@ -25,7 +25,7 @@ COPY_CORRELATION = 0.999
 def _sums(codes: Indices, values: Floats) -> Floats:
     count, width = codes.max() + 1, values.shape[1]
     places = (codes[:, None] * width + np.arange(width)).ravel()
-    return np.bincount(places, values.ravel(), count * width).reshape(count, width)
+    return np.bincount(places, values.ravel(), count * width).reshape(count, width).astype(float, copy=False)
 
 
 def group_means(codes: Indices, values: Floats) -> Floats:
@@ -55,6 +55,13 @@ def smooth_basis(values: Floats, pieces: int) -> Floats:
     ranks = np.sort(values).searchsorted(values) / len(values)
     basis = np.maximum(ranks[:, None] - np.arange(pieces) / pieces, 0)
     return 4 * (basis - basis.mean(0))
+
+
+def completed(design: Floats, given: Floats) -> Floats:
+    """Fills each gap from the given columns. A plain mean would leave errors there that follow those, as groups do."""
+    given, gaps = np.nan_to_num(given), np.isnan(design)
+    slopes = np.linalg.solve(given.T @ given + RIDGE * np.eye(given.shape[1]), given.T @ np.nan_to_num(design))
+    return np.where(gaps, given @ slopes / (1 - gaps.mean(0)).clip(min=0.1), design)
 
 
 def residuals_of(targets: Floats, design: Floats, excluded: Mask) -> Floats:

@@ -14,6 +14,7 @@ _UNIT = re.compile(
 _OCCASION = re.compile(r"(?:.* )?(?:trial|session|occasion|semester|qtr|datetime|timepoint|dt|ts|datum|fecha)(?: .*)?")
 _AGE = re.compile(r"(?:.* )?ages?(?: .*)?")
 _AMOUNT = re.compile(r".*\b(?:per|of|since|until|total|mean|avg|average|duration|birth|born|dob)\b.*")
+_WITH_A_YEAR = re.compile(r"\d{4}")  # as in a wide table's year_2020
 
 
 def _words(name: str) -> str:
@@ -26,7 +27,8 @@ def hints_at_a_group(name: str) -> bool:
 
 def hints_at_a_time(name: str) -> bool:
     words = _words(name)
-    return (names_a_time(name) or bool(_OCCASION.fullmatch(words))) and not _AMOUNT.fullmatch(words)
+    is_amount = _AMOUNT.fullmatch(words) or _WITH_A_YEAR.search(name)
+    return (names_a_time(name) or bool(_OCCASION.fullmatch(words))) and not is_amount
 
 
 def hints_at_an_age(name: str) -> bool:

@@ -13,7 +13,9 @@ MOST_LABELS = 8
 MOST_CLOCKS = 4
 MOST_FOUND_GROUPS = 3
 CLEAR_GAIN = 0.04  # for a column that looks the part
+FAIR_GAIN = 0.08  # for one that has the shape but not the name
 STRONG_GAIN = 0.15  # for one that has only its gain to show
+MOST_EXPLAINED = 0.3
 UNIQUE = 0.95
 FEWEST_ROWS_WITHOUT_A_HINT = 100
 PROBED_ROWS = 1000
@@ -22,7 +24,7 @@ PROBED_ROWS = 1000
 def _needed(label: Label) -> float:
     if not label.is_number or label.is_named:
         return CLEAR_GAIN
-    return 2 * CLEAR_GAIN if label.is_numbering and label.levels > FEW_LEVELS else STRONG_GAIN
+    return FAIR_GAIN if label.is_numbering and label.levels > FEW_LEVELS else STRONG_GAIN
 
 
 def _is_panel(trial: Trial) -> bool:
@@ -31,7 +33,11 @@ def _is_panel(trial: Trial) -> bool:
 
 
 def _group_pays(trial: Trial) -> bool:
-    return trial.gains.group >= _needed(trial.groups[-1])
+    label = trial.groups[-1]
+    if trial.gains.group < _needed(label):
+        return False
+    # Equal prices mark equal goods, but the rest of a row tells much of its price, and little of an id.
+    return not label.is_number or label.is_named or label.is_numbering or trial.explained(label) < MOST_EXPLAINED
 
 
 def _lone_time_pays(trial: Trial) -> bool:
@@ -43,7 +49,8 @@ def _lone_time_pays(trial: Trial) -> bool:
         return trial.gains.common >= CLEAR_GAIN
     if not clock.is_named:
         # Row numbers follow whatever the table was once sorted by, and time moves most columns.
-        return clock.is_regular and trial.uniqueness >= UNIQUE and trial.gains.typical_common >= STRONG_GAIN
+        is_axis = clock.is_regular and trial.uniqueness >= UNIQUE and len(trial.rows) >= FEWEST_ROWS_WITHOUT_A_HINT
+        return is_axis and trial.gains.typical_common >= STRONG_GAIN
     # Numbers with a time's name are often durations, whose values crowd and tie.
     signs = clock.is_regular + (trial.uniqueness >= UNIQUE)
     return signs > 0 and trial.gains.common >= (CLEAR_GAIN if signs == 2 else STRONG_GAIN)
@@ -58,7 +65,8 @@ def _series_pay(trial: Trial, group_is_settled: bool) -> bool:
     if not clock.is_named:
         is_axis = (is_panel and trial.sharing >= 0.5) or (trial.uniqueness >= UNIQUE and trial.common_start >= 0.9)
         is_large = group_is_settled or len(trial.rows) >= FEWEST_ROWS_WITHOUT_A_HINT
-        return is_axis and is_large and trial.length >= 3 and trial.gains.serial >= STRONG_GAIN
+        needed = FAIR_GAIN if group_is_settled else STRONG_GAIN
+        return is_axis and is_large and trial.length >= 3 and trial.gains.serial >= needed
     if group_is_settled:
         # An evident time is taken with its groups, since `look_ahead` has to know which rows are the later ones.
         if is_panel or (clock.is_dated and trial.uniqueness >= UNIQUE):
@@ -95,7 +103,13 @@ class _Search:
         self._labels = labels[:MOST_LABELS]
         clocks = sorted(
             (own for own in survey.clocks if own.is_named or own.levels >= 3),
-            key=lambda own: (not own.is_dated, not own.is_named, not own.is_regular, own.gap_share, -own.sizes.min()),
+            key=lambda own: (
+                not own.is_dated,
+                not own.is_named,
+                own.gap_share > 0,
+                not own.is_regular,
+                -own.sizes.min(),
+            ),
         )
         self._clocks = [clock] if clock else clocks[:MOST_CLOCKS]
 

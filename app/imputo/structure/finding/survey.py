@@ -110,7 +110,7 @@ def _as_label(position: int, variable: Variable, codes: Indices, is_numbering: b
         return None
     # A sample parts some rows from their mates, for which the power makes up.
     lone_share = (np.count_nonzero(label.sizes == 1) / label.sizes.sum()) ** (1 / sampled)
-    if lone_share > (0.2 if is_number and not is_named else 0.5):
+    if lone_share > (0.5 if is_named or (is_numbering and not is_number) else 0.25):
         return None
     label.stands_alone = _stands_alone(label)
     return label

@@ -2,26 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from imputo.array_types import Floats, Indices
+from imputo.array_types import Floats, Indices, Mask
 from imputo.numerics.layout import Layout
 from imputo.structure.finding.gains import (
     Unexplained,
     are_copies,
+    completed,
     group_means,
     is_constant_within,
     residuals_of,
     smooth_basis,
 )
-from imputo.structure.finding.survey import FEW_LEVELS, Axis, Clock, Label, Survey, numbered
+from imputo.structure.finding.survey import FEW_LEVELS, Axis, Clock, Label, Measure, Survey, numbered
 from imputo.structure.sampling import sample_related_rows
 
 MOST_TRIED_ROWS = 3000
 FEWEST_ROWS = 20
 MOST_TARGETS = 16
-ROWS_FOR_A_TERM = 8
+ROWS_FOR_A_TERM, GROUPS_FOR_A_TERM = 8, 5
+LEFT_OF_A_KNOWN_COLUMN = 0.1  # of its variance, for one that a trial takes as a key or finds constant
 MOST_PIECES = 8  # of the line that takes up a smooth effect
 
 
@@ -43,6 +46,25 @@ class Gains:
     typical_common: float = 0.0  # the same, but the median among the columns
     serial: float = 0.0  # of the neighbours in the row's own series, beyond the other two
     left: float = 0.0  # the mean logarithm of the variance that remains, by which trials are compared
+
+
+class _Context(NamedTuple):
+    """The other columns of some rows."""
+
+    values: Floats  # one for each column
+    are_temporal: Mask
+    design: Floats
+    owners: Indices  # for each term of the design, its column
+
+    @classmethod
+    def of(cls, measures: list[Measure], rows: Indices) -> "_Context":
+        features = np.column_stack([np.empty((len(rows), 0)), *(measure.features[rows] for measure in measures)])
+        owners = np.repeat(np.arange(len(measures)), [measure.features.shape[1] for measure in measures])
+        firsts = owners.searchsorted(np.arange(len(measures)))
+        # A small table can bear few terms, and each column's first comes before a category's further levels.
+        terms = np.argsort(np.arange(len(owners)) - firsts[owners], kind="stable")[: len(rows) // ROWS_FOR_A_TERM]
+        are_temporal = np.array([measure.is_temporal for measure in measures], bool)
+        return cls(features[:, firsts], are_temporal, features[:, terms], owners[terms])
 
 
 def _summary(gains: Floats) -> float:
@@ -98,41 +120,42 @@ class Trial:
             terms.append(smooth_basis(self.times * 1.0, 1 if is_evident and is_one_series else most))
         return terms
 
+    def _lookup_terms(self, constants: Floats) -> list[Floats]:
+        """What the key determines is known, also in its gaps. Its effects, bent or not, are none of the group's."""
+        known = np.nan_to_num(group_means(self.series, constants))
+        pieces = min(MOST_PIECES, self.series_count // (GROUPS_FOR_A_TERM * max(1, known.shape[1])))
+        return [known, *(smooth_basis(own, pieces) for own in known.T if pieces > 1 and len(np.unique(own)) > pieces)]
+
+    @cached_property
+    def _context(self) -> _Context:
+        own = {axis.position for axis in self.axes}
+        return _Context.of([measure for measure in self._survey.measures if measure.position not in own], self.rows)
+
+    def explained(self, label: Label) -> float:
+        """The share of the variance of the label's ranks that the other columns explain."""
+        ranks, design = label.codes[self.rows, None] * 1.0, self._context.design
+        ranks -= ranks.mean()
+        return float(1 - residuals_of(ranks, design, np.zeros((1, design.shape[1]), bool)).var() / ranks.var())
+
     @cached_property
     def gains(self) -> Gains:
-        rows, survey = self.rows, self._survey
-        own = {axis.position for axis in self.axes}
-        measures = [measure for measure in survey.measures if measure.position not in own]
-        if len(rows) < FEWEST_ROWS or not measures:
+        if len(self.rows) < FEWEST_ROWS:
             return Gains()
-        design = np.column_stack([measure.features[rows] for measure in measures]).astype(float)
-        owners = np.repeat(np.arange(len(measures)), [measure.features.shape[1] for measure in measures])
-        firsts = owners.searchsorted(np.arange(len(measures)))
-        varies = np.ones(len(measures), bool)
-        if self.groups:
-            # A key that determines other columns is a lookup. These count as known, also in their gaps.
-            varies = ~is_constant_within(self.series, design[:, firsts])
-            design[:, ~varies[owners]] = group_means(self.series, design[:, ~varies[owners]])
+        values, are_temporal, design, owners = self._context
+        varies = ~is_constant_within(self.series, values) if self.groups else np.ones(len(are_temporal), bool)
         if not len(chosen := np.flatnonzero(varies)[:MOST_TARGETS]):
             return Gains()
-        targets = design[:, firsts[chosen]]
-        # A small table can bear few terms, and each column's first comes before a category's further levels.
-        terms = np.argsort(np.arange(len(owners)) - firsts[owners], kind="stable")[: len(rows) // ROWS_FOR_A_TERM]
-        design = np.column_stack([design[:, terms], *self._smooth_terms()])
-        excluded = np.zeros((len(chosen), design.shape[1]), bool)
-        excluded[:, : len(terms)] = (owners[terms] == chosen[:, None]) | are_copies(targets, design[:, : len(terms)])
-        # One time tells of another, and of what is looked up by the time, without any rows belonging together.
-        counts = ~np.array([measures[at].is_temporal for at in chosen])
-        counts = counts if counts.any() else ~counts
-        if self.clock:
-            counts &= ~is_constant_within(self.times, targets)
-        unexplained = Unexplained(residuals_of(targets, design, excluded))
+        given = np.column_stack([*self._lookup_terms(design[:, ~varies[owners]]), *self._smooth_terms()])
+        targets, design, owners = values[:, chosen], design[:, varies[owners]], owners[varies[owners]]
+        excluded = np.pad((owners == chosen[:, None]) | are_copies(targets, design), [(0, 0), (0, given.shape[1])])
+        unexplained = Unexplained(residuals_of(targets, np.hstack([completed(design, given), given]), excluded))
         group, common, serial = self._steps(unexplained)
-        logs = np.log(unexplained.variances)
-        # The columns that the trial takes or finds constant leave nothing to explain.
-        known = (len(survey.measures) - varies.sum()) * np.log(0.1)
-        left = (logs.mean() * varies.sum() + known) / len(survey.measures)
+        # One time tells of another, and of what is looked up by the time, without any rows belonging together.
+        counts = ~are_temporal[chosen] | are_temporal[chosen].all()
+        counts &= ~is_constant_within(self.times, targets)
         common, serial = (common[counts], serial[counts]) if counts.any() else (np.zeros(1), np.zeros(1))
+        varying = varies.sum() / len(self._survey.measures)
+        left = varying * np.log(unexplained.variances).mean() + (1 - varying) * np.log(LEFT_OF_A_KNOWN_COLUMN)
         return Gains(_summary(group), _summary(common), float(np.median(common)), _summary(serial), float(left))
 
     def _steps(self, unexplained: Unexplained) -> tuple[Floats, Floats, Floats]:
