@@ -85,6 +85,7 @@ def test_a_sample_of_long_series_has_the_same_windows_of_each_and_the_latest_tim
     assert (np.diff(times) > 1).sum() < 4 and (counts < counts.max()).sum() <= 8
 
 
+@pytest.mark.slow
 def test_training_on_a_long_table_says_how_it_sampled(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_TRAINING_ROWS", 120)
     [message] = [own.message for own in train(visits(), columns=ROLES).notices if own.code == "sampled"]
@@ -155,6 +156,7 @@ def test_progress_runs_while_the_pieces_are_filled_and_can_stop_them(small_piece
         Filling(model(), table, FillOptions(), stop).fill(table.slice(0, 1))
 
 
+@pytest.mark.slow
 def test_a_labelled_time_that_cannot_be_read_gets_a_warning():
     labelled = train([row | {"visit": f"V{row['visit']}"} for row in visits()], columns=ROLES)
     rows = [{"patient": 1, "visit": visit, "x": 1.0, "y": None} for visit in ("V77", "last")]
