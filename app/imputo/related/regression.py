@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from imputo.array_types import Floats, Indices
-from imputo.methods.auto.trees import grow
+from imputo.methods.auto.trees import REPEATABLE
 from imputo.numerics.forest import Forest, arrays_from_lightgbm
 from imputo.related.departures import Departures, Smoothed
 from imputo.stored import stored
@@ -20,6 +20,7 @@ SITUATIONS = 4
 PENALTIES = np.geomspace(1, 3e4, 10)
 FEWEST_LESSONS = 8
 FEWEST_LESSONS_FOR_TREES = 200
+MOST_BOOSTING, LESSONS_FOR_A_BOOST = 6, 400  # A unit of boosting is rounds times the learning rate.
 WEIGHTING = 0.75  # At 1, least squares would be efficient, and at 0 it would aim only at the largest errors.
 MARGIN = 1.5  # A term counts up to so many times the largest that training had.
 LARGEST_ERROR = 6.0  # in root mean squares, as far as training is concerned
@@ -125,6 +126,27 @@ def _tree_inputs(terms: Terms, corrections: Floats) -> np.ndarray:
     return np.column_stack([corrections / terms.deviations, terms.for_trees]).astype(np.float32)
 
 
+def _grow(inputs: np.ndarray, labels: Floats, learning_rate: float, seed: int) -> Forest:
+    """The labels are mostly noise, which would stop the trees at a random round. So they are few and small instead, and
+    cut at random (Geurts, Ernst and Wehenkel 2006)."""
+    import lightgbm
+
+    settings = {
+        "objective": "l2",
+        "learning_rate": learning_rate,
+        "num_leaves": 12,
+        "min_data_in_leaf": 20,
+        "lambda_l2": 3.0,
+        "extra_trees": True,
+        "feature_fraction": 0.6,
+        "max_bin": 31,
+        "seed": seed,
+    }
+    rounds = round(min(MOST_BOOSTING, len(labels) / LESSONS_FOR_A_BOOST) / learning_rate)
+    booster = lightgbm.train(settings | REPEATABLE, lightgbm.Dataset(inputs, labels), rounds)
+    return Forest(**arrays_from_lightgbm(booster.model_to_string()))
+
+
 @stored("departure-regression")
 class Correction:
     ridge: Ridge
@@ -133,7 +155,6 @@ class Correction:
 
     @classmethod
     def fit(cls, terms: Terms, truth: Floats, parts: Indices, learning_rate: float | None, seed: int) -> Self:
-        """The lessons come sorted by `parts`, so that those which stop the trees are of other rows."""
         ridge, corrections = Ridge.fit(terms, truth, parts)
         errors, forest = truth - terms.base - corrections, None
         variance = (
@@ -142,8 +163,7 @@ class Correction:
         fitted = cls(ridge, variance, forest)
         if learning_rate and len(truth) >= FEWEST_LESSONS_FOR_TREES:
             inputs, labels = _tree_inputs(terms, corrections), errors / fitted._deviations(terms)
-            text = grow(inputs, [False] * inputs.shape[1], labels * _tamed(labels), 0, learning_rate, seed, True)
-            fitted.forest = Forest(**arrays_from_lightgbm(text))
+            fitted.forest = _grow(inputs, labels * _tamed(labels), learning_rate, seed)
         return fitted
 
     def _deviations(self, terms: Terms) -> Floats:

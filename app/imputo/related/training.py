@@ -34,7 +34,7 @@ from imputo.related.scores import Score, fit_scores, most_telling, scores_of
 MOST_INPUTS = 10
 COLUMNS_FOR_ALL_LESSONS = 10
 LONE_CELLS = 45  # of each column, in rows that are cut off from their groups
-PARTS = 6  # for choosing a ridge's penalty, and for stopping the trees
+PARTS = 6  # for choosing a ridge's penalty
 MOST_CATEGORY_FEATURES = 60_000  # cells times levels
 
 
@@ -84,7 +84,6 @@ class _NumberLessons:
 
     def _in_parts(self, score: int, rows: Indices, terms: Terms, usable: Mask) -> tuple[Terms, Floats, Indices]:
         at = np.flatnonzero(usable)
-        at = at[self.parts[rows[at]].argsort(kind="stable")]
         return terms.take(at), self.truth[rows[at], score], self.parts[rows[at]]
 
     def _fit_ridge(self, score: int, terms: Terms) -> Ridge:

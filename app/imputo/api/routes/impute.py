@@ -102,7 +102,7 @@ async def _answer_if_tiny(service: Service, upload: Upload, accept: str) -> Resp
     if table.row_count > TINY_ROWS or options.draws or options.raw or choose_format(accept, table) != "json":
         return None
     model_id, model = await service.model(options.model)
-    if _cells(model, table, options) > TINY_CELLS:
+    if model.structure or _cells(model, table, options) > TINY_CELLS:
         return None
     return short_json_answer(model_id, model, table, options)
 

@@ -21,15 +21,7 @@ from imputo.stored import stored
 
 FEWEST_ROWS = 40
 MOST_CLASSES = 30
-# These suit a target that is mostly noise: small trees with random cuts (Geurts, Ernst and Wehenkel 2006).
-NOISY = {
-    "num_leaves": 12,
-    "min_data_in_leaf": 20,
-    "max_bin": 31,
-    "feature_fraction_bynode": 1.0,
-    "feature_fraction": 0.6,
-    "extra_trees": True,
-}
+REPEATABLE = {"deterministic": True, "force_col_wise": True, "num_threads": 1, "verbosity": -1}
 
 
 @cache
@@ -75,15 +67,7 @@ def _choose_inputs(task: RegressionTask) -> dict[int, bool]:
     return cells | {len(levels) + encoding.starts[other]: False for other in read if levels[other] <= 2}
 
 
-def grow(
-    inputs: Floats,
-    is_category: list[bool],
-    labels: Floats,
-    classes: int,
-    learning_rate: float,
-    seed: int,
-    is_noisy: bool = False,
-) -> str:
+def grow(inputs: Floats, is_category: list[bool], labels: Floats, classes: int, learning_rate: float, seed: int) -> str:
     """Gives LightGBM's text. The rows come in random order. A slower rate is more accurate and takes more trees."""
     import lightgbm
 
@@ -101,13 +85,7 @@ def grow(
         "min_data_per_group": 30,
         "max_cat_to_onehot": 8,
         "seed": seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": 1,
-        "verbosity": -1,
-    }
-    if is_noisy:
-        settings |= NOISY
+    } | REPEATABLE
     split, categorical = len(labels) // (6 if len(labels) < 3000 else 10), np.flatnonzero(is_category).tolist()
     learned = lightgbm.Dataset(inputs[split:], labels[split:], categorical_feature=categorical, params=settings)
     checked = learned.create_valid(inputs[:split], labels[:split])
