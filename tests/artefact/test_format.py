@@ -26,6 +26,17 @@ ORCHARD = DATA / "store-format-1-orchard"
 # The next release's fixture must hold these.
 UNRELEASED_TAGS = {
     "circle",
+    "duration",
+    "formula",
+    "key",
+    "lookup",
+    "mean-encoding",
+    "mode-encoding",
+    "rulebook",
+    "skip",
+    "switch",
+    "track-record",
+    "structure",
     "constant",
     "cumulative-logit",
     "cumulative-regression",

@@ -19,5 +19,5 @@ def drawn_tables(data, seed=0, count=20):
         donors = np.take_along_axis(nearest, random.integers(10, size=(len(nearest), count)), 1)
         tables[:, missing, column] = data.values[~missing, column][donors.T]
     sampler = fit_sampler(data, tables[0], 3e5, FitContext(torch.Generator().manual_seed(seed)))
-    sampler.refine(tables, gaps, RowNoise.of(seed, map(str, range(len(gaps))), data.values))
+    sampler.refine(tables, gaps, RowNoise.of(seed, map(str, range(len(gaps))), data.values), data.schema.drawing_order)
     return tables

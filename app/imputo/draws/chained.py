@@ -56,12 +56,12 @@ class ChainedSampler:
         if self.limits is not None:
             np.copyto(tables, tables.clip(*self.limits), where=gaps)
 
-    def refine(self, tables: Floats, gaps: Mask, noise: RowNoise) -> None:
-        """Redraws the gaps of `tables`, [draws, rows, columns], in place."""
+    def refine(self, tables: Floats, gaps: Mask, noise: RowNoise, order: list[int]) -> None:
+        """Redraws the gaps of `tables`, [draws, rows, columns], in place, and the columns in this order."""
         draws, count, width = tables.shape
         mixing = _mixing(noise.seed, draws, samples=len(self.deviations[0]))
         table, starts = TermTable(self.bases, tables.reshape(-1, width)), np.arange(draws)[:, None] * count
-        columns = np.flatnonzero(gaps.any(0)).tolist()
+        columns = np.compress(gaps.sum(0)[order], order).tolist()
         parameters = {column: self.means[column] + mixing @ self.deviations[column] for column in columns}
         several = gaps & (gaps.sum(1, keepdims=True) > 1)
         for sweep in range(1, SWEEPS + 1):
@@ -94,7 +94,7 @@ def fit_sampler(data: Matrix, completed: Floats, work: float, context: FitContex
 
     def start(column: int) -> tuple[Indices, Design, ConditionalSampler]:
         seen = np.flatnonzero(observed[:, column])
-        choice = choose_terms(table, column, observed, data.schema.passive)
+        choice = choose_terms(table, column, observed, data.schema.computed_from(column))
         design, in_gaps = choice.design(table, seen), completed[missing[column], column]
         sampler, order = sampler_for(design, values[seen, column], in_gaps, variables[column], choice)
         return seen[order], choice.design, sampler
@@ -108,7 +108,8 @@ def fit_sampler(data: Matrix, completed: Floats, work: float, context: FitContex
 
     for done in range(WARM_UP_ROUNDS + rounds):
         by_round.append(list(for_each(sample, columns)))
-        for column, rows in enumerate(missing):
+        for column in data.schema.drawing_order:
+            rows = missing[column]
             # The first rounds are still far from their modes, and would spoil the good start.
             if len(rows) and done >= WARM_UP_ROUNDS // 2:
                 design, uniform = designs[column](table, rows)[None], random.uniform(1e-9, 1, (1, len(rows)))

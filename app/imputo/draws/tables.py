@@ -24,13 +24,13 @@ def _refine(tables: Floats, distribution: PredictiveDistribution, sampler: Chain
     for column, circle in distribution.batch.schema.circles.items():
         # A regression on a line cannot draw a direction, but reads one well enough.
         tables[..., column], gaps[:, column] = circle.centred(tables[..., column]), False
-    far = distribution.outside > FAR_OUTSIDE
+    far, order = distribution.outside > FAR_OUTSIDE, distribution.batch.schema.drawing_order
     if not far.any():
-        sampler.refine(tables, gaps, noise)
+        sampler.refine(tables, gaps, noise, order)
         return
     kept = far | (gaps & seen.follows(far))
     within = np.where(kept, tables.clip(seen.low, seen.high), tables)
-    sampler.refine(within, gaps & ~kept, noise)
+    sampler.refine(within, gaps & ~kept, noise, order)
     np.copyto(tables, within, where=~kept)
     sampler.confine(tables, gaps)
 

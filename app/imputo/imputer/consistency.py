@@ -19,7 +19,7 @@ from imputo.calibration.predictive import Calibration
 from imputo.draws.chained import ChainedSampler
 from imputo.errors import quoted
 from imputo.imputer.core import Core
-from imputo.imputer.related_core import RelatedCore  # noqa: F401
+from imputo.imputer.related_core import RelatedCore
 from imputo.methods.encoding import Encoding
 from imputo.methods.mixtures import Mixtures
 from imputo.methods.regressions import Regressions
@@ -31,7 +31,7 @@ from imputo.parsing.columns import Column
 from imputo.parsing.date_column import SECONDS_IN_MONTH, DateColumn
 from imputo.parsing.dates import SECONDS_IN_DAY
 from imputo.parsing.number_column import NumberColumn
-from imputo.schema.variables import Schema, Variable
+from imputo.schema.variables import MOST_CORE_LEVELS, Schema, Variable
 from imputo.stored import stored_fields
 
 MOST_DECIMALS = 120  # on either side of the point
@@ -197,20 +197,28 @@ def _record_fits(record: object, levels: list[int]) -> bool:
     return True
 
 
-def check_consistency(schema: Schema, columns: list[Column], core: Core, evidence: Evidence) -> None:
-    """Raises a ValueError that names what does not fit."""
+def check_columns(schema: Schema, columns: list[Column], evidence: Evidence) -> None:
+    """Like `check_core`, it raises a ValueError that names what does not fit."""
     names = {variable.name for variable in schema.variables}
     require(_have_length(len(names), schema.variables, columns), "its columns do not fit its schema")
     for variable, column in zip(schema.variables, columns, strict=True):
         _check_column(variable, column)
-    levels, ensemble = schema.used.levels, core.ensemble
+    levels = schema.used.levels
     require(levels, "it uses no column")
     require(len(evidence.columns) == len(levels), "its evidence does not fit its schema")
     require(all(map(_evidence_fits, evidence.columns, levels)), "its evidence does not fit its schema")
     fingerprints = evidence.rare_rows, evidence.common_rows
     require(all(rows is None or rows.ndim == 1 for rows in fingerprints), "its fingerprints are no lists")
+
+
+def check_core(core: Core, schema: Schema) -> None:
+    """`schema` is that of the core's own columns."""
+    levels, ensemble = schema.levels, core.ensemble
+    require(levels and max(levels) <= MOST_CORE_LEVELS, "its methods have no column, or one with too many categories")
     require(ensemble.members and isinstance(ensemble.members[0], Mixtures), "its first member is not the mixtures")
     require(_calibration_fits(core.calibration, levels, len(ensemble.names)), "its calibration does not fit its schema")
-    for part, seen in ((ensemble, schema.used.in_the_plane), (core.sampler, schema.used)):
+    for part, seen in ((ensemble, schema.in_the_plane), (core.sampler, schema)):
         for record in records_in(part):
             require(_record_fits(record, seen.levels), f"the counts in its {type(record).__name__} do not fit together")
+    if isinstance(core, RelatedCore):
+        core.check(schema)

@@ -16,6 +16,7 @@ from imputo.imputer.request import ReadColumn, Reading, Request
 from imputo.imputer.result import ColumnResult, Result
 from imputo.imputer.stages import fill_values
 from imputo.methods.autoencoder import MOST_DROPOUT_PASSES
+from imputo.rules.wording import rule_text
 from imputo.tables.limits import check_request_size
 from imputo.tables.table import Table
 
@@ -23,8 +24,7 @@ from imputo.tables.table import Table
 def _constant_result(read: ReadColumn, draws: int) -> ColumnResult:
     variable, count = read.variable, int(read.gaps.sum())
     fill = np.full((count, 1), variable.constant)
-    # This is Laplace's rule of succession: a value that never varied may still do so.
-    certainty = np.full((count, 1), (variable.observed_count + 1) / (variable.observed_count + 2))
+    certainty = np.full((count, 1), variable.constant_certainty)
     nothing = fill[:, :0]
     intervals, probabilities = (fill.repeat(2, 1), nothing) if variable.is_numeric else (nothing, certainty)
     return ColumnResult(read, fill[:, 0], certainty[:, 0], intervals, probabilities, fill.repeat(draws, 1), nothing)
@@ -52,9 +52,9 @@ class Filling:
     def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
         model, options, reading = self._model, self._options, self.request.read(chunk)
-        used = model.schema.used_positions
-        far_outside = model.core.calibration.range.excess(reading.values.take(used, 1)) > FAR_OUTSIDE
-        self.request.warnings.count("outside_training_range", chunk, far_outside, used)
+        known = model.rules.ranges_of(reading.values) if model.rulebook else reading.values.take(model.in_core, 1)
+        far_outside = model.core.calibration.range.excess(known) > FAR_OUTSIDE
+        self.request.warnings.count("outside_training_range", chunk, far_outside, model.in_core)
         asked = FillRequest(
             level=options.level if intervals else None,
             median=options.point == "median",
@@ -64,17 +64,37 @@ class Filling:
             keys=self.request.keys(chunk) if options.draws else (),
             device=model.device,
             look_ahead=options.look_ahead,
+            fill_not_applicable=options.fill_not_applicable,
         )
         found = self._pieces.fill(chunk, reading, asked) if self._pieces else fill_values(model, reading, asked)
         results = {index: ColumnResult(reading.column(index), *filled) for index, filled in found.items()}
         for index, variable in enumerate(model.schema.variables):
-            if variable.constant is not None and reading.gaps[:, index].any():
+            if variable.constant is not None and index not in results and reading.gaps[:, index].any():
                 results[index] = _constant_result(reading.column(index), options.draws)
+        if model.rulebook:
+            return reading, self._under_rules(chunk, reading, results)
         return reading, [self._adjusted(chunk, index, results[index]) for index in sorted(results)]
+
+    def _under_rules(self, chunk: Table, reading: Reading, results: dict[int, ColumnResult]) -> list[ColumnResult]:
+        """Takes out the cells that do not apply, adjusts the others, and warns of the rules that the rows break."""
+        rules, warnings, filled, kept = self._model.rules, self.request.warnings, reading.values.copy(), []
+        for index, result in sorted(results.items()):
+            if index in rules.conditions:
+                warnings.add_not_applicable(index, int(np.isnan(result.fill).sum()), rules.conditions[index])
+                result = result.only(~np.isnan(result.certainty))
+            if len(result.rows):
+                kept.append(self._adjusted(chunk, index, result))
+                filled[result.rows, index] = kept[-1].fill
+        for rule, rows in rules.breaches(reading.values, filled):
+            warnings.add_breach(rule_text(rules, rule), chunk, rows)
+        return kept
+
+    def _is_ruled(self, index: int) -> bool:
+        return self._model.rulebook is not None and index in self._model.rules.ruled
 
     def _adjusted(self, chunk: Table, index: int, result: ColumnResult) -> ColumnResult:
         options, variable, warnings = self._options, result.read.variable, self.request.warnings
-        if options.point == "median" and variable.order:
+        if options.point == "median" and variable.order and not self._is_ruled(index):
             result = _median_level(result, variable.order)
         if variable.circle:
             result = replace(result, intervals=variable.circle.within_a_turn(result.intervals, result.fill[:, None]))
@@ -83,7 +103,12 @@ class Filling:
             limits = (np.nan, np.nan) if result.read.limits is None else result.read.limits[:, result.rows]
             low, high = np.fmax(variable.low, limits[0]), np.fmin(variable.high, limits[1])
             fill, intervals, draws = (values.T.clip(low, high).T for values in moved)
-            warnings.add("delta_clipped", chunk, index, result.rows[(fill != moved[0]) | (draws != moved[2]).any(1)])
+            warnings.add(
+                "delta_clipped",
+                chunk,
+                index,
+                result.rows[(abs(fill - moved[0]) > 0) | (abs(draws - moved[2]) > 0).any(1)],
+            )
             result = replace(result, fill=fill, intervals=intervals, draws=draws)
         if options.min_certainty and (withheld := result.chances < options.min_certainty).any():
             warnings.add("below_min_certainty", chunk, index, result.rows[withheld])

@@ -4,9 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
+from imputo.calibration.evidence import Evidence
 from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
+from imputo.imputer.core import Core
+from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.imputer.limits import with_likely_values
 from imputo.imputer.model import FittedModel
 from imputo.imputer.sampling import TrainingRows
@@ -15,6 +19,11 @@ from imputo.imputer.training import train
 from imputo.methods.catalogue import DEFAULT_METHOD, find_method
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
+from imputo.rules.declared import check_declared_rules
+from imputo.rules.evidence import map_evidence
+from imputo.rules.planning import Planner, whole_table
+from imputo.rules.preparing import Preparer
+from imputo.rules.rules import Rules
 from imputo.schema.detection.drift import SchemaDrift
 from imputo.schema.detection.planning import FEWEST_VALUES, plan_variable
 from imputo.schema.detection.types import TypedColumn, type_column
@@ -41,12 +50,15 @@ def _notices(typed: TypedColumn, variable: Variable) -> list[Notice]:
 
 
 def _plan_column(
-    table: Table, name: str, given: ColumnOptions, drift: SchemaDrift | None
+    table: Table, name: str, given: ColumnOptions, drift: SchemaDrift | None, is_in_a_rule: bool
 ) -> tuple[TypedColumn, Variable]:
     options, declared = drift.options(name, given) if drift else (given, given)
     try:
         typed = type_column(table, name, options)
-        variable = plan_variable(replace(typed, values=with_likely_values(typed)), declared)
+        likely = replace(typed, values=with_likely_values(typed))
+        variable = plan_variable(likely, declared)
+        if variable.circle and is_in_a_rule and not declared.period:  # A circle has no order and no arithmetic.
+            variable = plan_variable(likely, declared.model_copy(update={"period": 0}))
         variable.gap_share = typed.missing_count / max(1, table.row_count)
     except InvalidInputError as error:
         if options == given:
@@ -87,10 +99,13 @@ def fit(
 ) -> FittedModel:
     chosen, declared = find_method(method), columns or {}
     check_declared_names(list(table.columns), declared)
+    texts, named = check_declared_rules(list(table.columns), declared, rules or [])
+    if rules is None and like and like.rulebook:
+        texts = like.rulebook.declared
     drift = SchemaDrift(like.schema, like.columns, table) if like else None
     variables, read_as, notices, rows = [], [], [], TrainingRows(table, seed)
     for name in table.columns:  # One at a time, a large table is never in memory whole.
-        typed, variable = _plan_column(table, name, declared.get(name, UNDECLARED), drift)
+        typed, variable = _plan_column(table, name, declared.get(name, UNDECLARED), drift, name in named)
         variables.append(variable)
         read_as.append(typed.column)
         notices += _notices(typed, variable)
@@ -103,11 +118,22 @@ def fit(
     _check_used(variables, is_all=True)
     schema = Schema(variables)
     values, layout = rows.values(schema, read_as, structure, notices)
-    data = Matrix(values, schema.used)
-    validated = chosen.options.model_validate(options or {})
-    plan = chosen.plan(data, validated)
-    core, evidence = train(plan, data, FitContext(torch.Generator(device).manual_seed(seed), report), layout)
+    validated, random = chosen.options.model_validate(options or {}), np.random.default_rng(seed)
+    context = FitContext(torch.Generator(device).manual_seed(seed), report)
+
+    def train_core(data: Matrix) -> tuple[Core, Evidence]:
+        return train(chosen.plan(data, validated), data, context, layout)
+
+    book = Planner(schema, read_as, values, notices).plan(texts, find_rules, random)
+    if book.is_empty and not any(variable.is_key for variable in schema.used.variables):
+        rulebook, (core, evidence) = None, train_core(Matrix(values, schema.used))
+    else:
+        rulebook, whole = book, whole_table(schema, values)
+        prepared, bound = Preparer(book, schema, read_as, whole).prepare(random), Rules(book, schema, read_as)
+        core, evidence = train_core(Matrix(prepared, bound.core_schema))
+        evidence = map_evidence(bound, evidence, whole, random)
+        evidence.rare_rows, evidence.common_rows = rare_and_common_rows(values)
     as_json = validated.model_dump(mode="json", by_alias=True)
-    model = FittedModel(chosen.name, as_json, int(seed), schema, read_as, core, evidence, notices, structure)
+    model = FittedModel(chosen.name, as_json, int(seed), schema, read_as, core, evidence, notices, structure, rulebook)
     model.device = torch.device(device)
     return model

@@ -27,6 +27,7 @@ class ReadColumn(NamedTuple):
     values: Floats  # NaN for a gap, a typo, a gap code, and a category that training did not have
     gaps: Mask  # those to fill
     limits: Floats | None = None  # [2, rows], as a `Reading` has them. A censored cell's value is NaN too.
+    not_applicable: Mask | None = None  # Only `read_columns` gives it: the gaps that the model leaves empty.
 
     def are_censored(self, rows: Indices) -> Mask:
         return np.zeros(len(rows), dtype=bool) if self.limits is None else ~np.isnan(self.limits[0, rows])
@@ -246,4 +247,8 @@ def read_columns(model: FittedModel, table: Table) -> list[ReadColumn]:
     reading = Request(model, table, FillOptions(allow_absent_columns=True)).read(table)
     unusable = np.isnan(reading.values) & model.schema.is_fillable & ~model.schema.has_levels
     reading = reading._replace(gaps=reading.gaps | unusable)
-    return [reading.column(index) for index in range(len(reading.columns))]
+    columns = [reading.column(index) for index in range(len(reading.columns))]
+    if not model.rulebook:
+        return columns
+    void = model.rules.not_applicable(reading.values, reading.gaps) & reading.gaps
+    return [column._replace(not_applicable=own) for column, own in zip(columns, void.T, strict=True)]

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from imputo.array_types import Floats, Indices, Mask
 from imputo.errors import Notice
 from imputo.imputer.request import ReadColumn, Reading
@@ -21,7 +23,10 @@ CHANCE_DECIMALS = 8
 
 @dataclass
 class ColumnResult:
-    """One column's gaps. Every array has them along its first axis."""
+    """One column's gaps. Every array has them along its first axis.
+
+    A fill or a draw is NaN where the fill of the cell's condition says that it does not apply.
+    """
 
     read: ReadColumn
     fill: Floats
@@ -31,6 +36,7 @@ class ColumnResult:
     draws: Floats
     raw: Floats
     withheld: Mask | None = None  # fills that are too uncertain to give
+    may_be_empty: bool = False
     rows: Indices = field(init=False)  # those of the gaps
 
     def __post_init__(self) -> None:
@@ -44,10 +50,28 @@ class ColumnResult:
     def chances(self) -> Floats:
         return self.certainty.round(CHANCE_DECIMALS)
 
+    def only(self, cells: Mask) -> "ColumnResult":
+        """For a column with a skip. Its other gaps do not apply, and come back as they were sent."""
+        gaps = np.zeros_like(self.read.gaps)
+        gaps[self.rows[cells]] = True
+        fill, certainty, intervals, probabilities, draws, raw = (
+            own[cells] for own in (self.fill, self.certainty, self.intervals, self.probabilities, self.draws, self.raw)
+        )
+        read = self.read._replace(gaps=gaps)
+        return ColumnResult(read, fill, certainty, intervals, probabilities, draws, raw, may_be_empty=True)
+
+    def likeliest(self) -> tuple[Indices, Floats]:
+        """Gives a key's likeliest codes and their chances, [cells, some]. A code is -1 where there are no more."""
+        codes, chances = np.split(self.probabilities, 2, axis=1)
+        return np.where(chances.round(CHANCE_DECIMALS) > 0, codes, -1).astype(np.intp), chances.round(CHANCE_DECIMALS)
+
     def cells(self, values: Floats) -> list[Cell]:
         if values.ndim == 2:
             flat, width = self.cells(values.ravel()), values.shape[1]
             return [flat[start : start + width] for start in range(0, len(flat), width)]
+        if self.may_be_empty and (empty := np.isnan(values)).any():
+            cells = iter(self.cells(values[~empty]))
+            return [None if is_empty else next(cells) for is_empty in empty.tolist()]
         return self.read.column.cells(self.read.variable.rounded(values))
 
     def raw_cells(self) -> list[Cell]:
@@ -64,6 +88,10 @@ class ColumnResult:
     def probability_cells(self) -> list[Cell]:
         if not isinstance(column := self.read.column, CategoryColumn):
             return []
+        if self.read.variable.is_key:
+            codes, chances = (part.tolist() for part in self.likeliest())
+            pairs = (zip(*own, strict=True) for own in zip(codes, chances, strict=True))
+            return [{spelling_of(column.labels[code]): chance for code, chance in own if code >= 0} for own in pairs]
         keys = [spelling_of(column.labels[code]) for code in column.ranked]
         rows = self.probabilities[:, column.ranked].round(CHANCE_DECIMALS).tolist()
         return [dict(zip(keys, chances, strict=True)) for chances in rows]
@@ -91,9 +119,15 @@ class Result:
         return [dict(zip(table.columns, cells, strict=True)) for cells in rows]
 
     def _by_row(
-        self, cells: Callable[[ColumnResult], list[Any]], start: list[Row] | None = None, withheld: bool | None = None
+        self,
+        cells: Callable[[ColumnResult], list[Any]],
+        start: list[Row] | None = None,
+        withheld: bool | None = None,
     ) -> list[Row]:
-        """`withheld` picks the gaps that are, or are not, too uncertain to fill."""
+        """`withheld` picks the gaps that are, or are not, too uncertain to fill.
+
+        Without `start` or `withheld`, the cells describe a value, and a gap that stays empty has none.
+        """
         found: list[Row] = [{} for _ in range(self.table.row_count)] if start is None else list(map(dict, start))
         for column in self.columns:
             if (withheld and column.withheld is None) or not (own := cells(column)):
@@ -102,6 +136,8 @@ class Result:
             pairs: Iterator[tuple[int, Any]] = zip(column.rows.tolist(), own, strict=False)
             if withheld is not None and column.withheld is not None:
                 pairs = compress(pairs, column.withheld == withheld)
+            elif column.may_be_empty and withheld is None and start is None:
+                pairs = compress(pairs, ~np.isnan(column.fill))
             for row, cell in pairs:
                 found[row][name] = cell
         return found

@@ -23,14 +23,16 @@ from imputo.imputer.core import CELLS_AT_ONCE, DRAWS_THAT_COST_A_FILL, FillReque
 from imputo.imputer.filling import impute
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
+from imputo.imputer.request import Reading
+from imputo.imputer.stages import fill_values
 from imputo.io.json.reader import table_from_rows
 from imputo.io.reading import read_file
 from imputo.methods.contract import MOST_GAPS_FOR_A_TWIN, MOST_ROWS_FOR_A_TWIN
 from imputo.numerics.forest import Forest
-from imputo.numerics.matrix import Matrix
 from imputo.numerics.power_transform import PowerTransform
 from imputo.parsing.date_column import DateColumn, match_cell
 from imputo.related.history import History
+from imputo.rules.keys import ModeEncoding
 from imputo.schema.options import ColumnOptions
 from imputo.tables.limits import check_size
 from imputo.tables.read_options import DETECT
@@ -44,6 +46,7 @@ _MAY_BE_UNBOUNDED = {
     (Evidence, "curves"),
     (SeenRange, "low"),
     (SeenRange, "high"),
+    (ModeEncoding, "modes"),
     (History, "values"),
     (History, "times"),
     (SeriesEvidence, "values"),
@@ -90,7 +93,7 @@ def _check_unvisited_parts(model: FittedModel) -> None:
         if isinstance(column, DateColumn):
             require(match_cell(column.shown(0)), "it has a date format that Imputo does not read")
     if sampler := model.core.sampler:
-        require(all(map(_draws_validly, sampler.regressions, model.schema.used.levels)), "it draws impossible values")
+        require(all(map(_draws_validly, sampler.regressions, model.core_schema.levels)), "it draws impossible values")
 
 
 def _gap_patterns(columns: int, random: np.random.Generator) -> Iterator[Mask]:
@@ -106,12 +109,15 @@ def _gap_patterns(columns: int, random: np.random.Generator) -> Iterator[Mask]:
 
 
 def _fill_arrays(model: FittedModel) -> None:
-    random, used = np.random.default_rng(0), model.schema.used
-    for gaps in _gap_patterns(len(used.levels), random):
-        values: Floats = np.column_stack([random.choice(own.observed, len(gaps)) for own in model.evidence.columns])
-        data, keys = Matrix(np.where(gaps, np.nan, values.astype(float)), used), list(map(str, range(len(gaps))))
-        request = FillRequest(raw=True, draws=DRAWS_THAT_COST_A_FILL - 1, keys=keys)
-        for filled in model.core.fill(data, gaps, request).values():
+    random, used, variables = np.random.default_rng(0), model.schema.used_positions, model.schema.variables
+    for own_gaps in _gap_patterns(len(used), random):
+        count = len(own_gaps)
+        values, gaps = np.full((count, len(variables)), np.nan), np.zeros((count, len(variables)), bool)
+        known: Floats = np.column_stack([random.choice(own.observed, count) for own in model.evidence.columns])
+        values[:, used], gaps[:, used] = np.where(own_gaps, np.nan, known), own_gaps
+        draws, keys = DRAWS_THAT_COST_A_FILL - 1, list(map(str, range(count)))
+        request = FillRequest(raw=True, draws=draws, keys=keys, fill_not_applicable=True)
+        for filled in fill_values(model, Reading(variables, model.columns, values, gaps), request).values():
             require(all(map(_is_sound, filled)), "its trial fills are not finite")
             require(np.all(abs(filled.certainty - 0.5) <= 0.5 + 1e-6), "its certainties are no chances")
 

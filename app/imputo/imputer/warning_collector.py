@@ -1,6 +1,7 @@
 """Counts what is odd in a request, chunk by chunk, and words the warnings once it has seen all."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +61,8 @@ class WarningCollector:
         self.notices = list(table.notices)
         self.gap_counts = np.zeros(len(variables), dtype=np.int64)
         self.censored_counts: dict[int, int] = {}  # of those that are filled
+        self._not_applicable: dict[int, tuple[int, list[str]]] = {}
+        self._breaches: dict[str, _Found] = {}
 
     def add(self, code: str, chunk: Table, index: int, rows: np.ndarray) -> None:
         if len(rows):
@@ -75,10 +78,17 @@ class WarningCollector:
             self.add(code, chunk, indices[at] if indices else at, np.flatnonzero(cells[:, at]))
         return True
 
+    def add_not_applicable(self, index: int, count: int, found_conditions: list[str]) -> None:
+        if count:
+            self._not_applicable[index] = count + self._not_applicable.get(index, (0,))[0], found_conditions
+
+    def add_breach(self, rule: str, chunk: Table, rows: np.ndarray) -> None:
+        self._breaches.setdefault(rule, _Found(0, chunk.first_row + int(rows[0]) + 1, None)).count += len(rows)
+
     def add_ids(self, name: str, keys: list[str]) -> None:
         self._ids.setdefault(name, []).append(np.fromiter(map(hash, keys), np.int64, len(keys)))
 
-    def _of_gaps(self, variable: Variable, name: str, gaps: int) -> Notice | None:
+    def _of_gaps(self, variable: Variable, name: str, gaps: int, not_applicable: int) -> Notice | None:
         rows = self._table.row_count
         if name not in self._table.columns:
             if not variable.used and not variable.fillable:
@@ -88,9 +98,13 @@ class WarningCollector:
         if not variable.fillable:
             reason = variable.reason or "It is only a predictor."
             return Notice("not_filled", name, f"{gaps:,} gaps were left as they are. {reason}")
-        if rows >= SIZEABLE_BATCH and gaps / rows > variable.gap_share + MORE_GAPS + 1 / math.sqrt(rows):
+        usual = variable.gap_share
+        if not_applicable:
+            rows, gaps, void_share = rows - not_applicable, gaps - not_applicable, variable.not_applicable_share
+            usual = max(0, usual - void_share) / max(1 - void_share, 1e-9)
+        if rows >= SIZEABLE_BATCH and gaps / rows > usual + MORE_GAPS + 1 / math.sqrt(rows):
             message = (
-                f"{gaps:,} of {rows:,} cells are gaps ({gaps / rows:.0%}), against {variable.gap_share:.0%} in "
+                f"{gaps:,} of {rows:,} cells are gaps ({gaps / rows:.0%}), against {usual:.0%} in "
                 "training. Check the source: gaps with a new cause may not be like the old ones."
             )
             return Notice("more_gaps_than_training", name, message)
@@ -110,11 +124,30 @@ class WarningCollector:
         )
         return Notice(code, self._columns[index].name, message)
 
+    def _of_rules(self) -> Iterator[Notice]:
+        for index, (count, conditions) in sorted(self._not_applicable.items()):
+            if conditions:
+                message = (
+                    f"{count:,} gaps stay empty: the column seems to apply only where {' and '.join(conditions)}. "
+                    "To fill them, set fill_not_applicable, or train with the column's applies_if set to 'True'."
+                )
+                yield Notice("not_applicable", self._columns[index].name, message)
+        for rule, found in sorted(self._breaches.items()):
+            message = (
+                f"{found.count:,} of {self._table.row_count:,} rows break the rule {quoted(rule)}, or leave no fill "
+                f"that obeys it. The first is row {found.row}. The cells that were sent come back unchanged."
+            )
+            yield Notice("rule_broken", None, message)
+
     def all_notices(self) -> list[Notice]:
         notices = list(self.notices)
-        for variable, column, gaps in zip(self._variables, self._columns, self.gap_counts.tolist(), strict=True):
-            if gaps and (notice := self._of_gaps(variable, column.name, gaps)):
-                notices.append(notice)
+        for index, gaps in enumerate(self.gap_counts.tolist()):
+            if gaps:
+                not_applicable = self._not_applicable[index][0] if index in self._not_applicable else 0
+                if notice := self._of_gaps(self._variables[index], self._columns[index].name, gaps, not_applicable):
+                    notices.append(notice)
+        if self._not_applicable or self._breaches:
+            notices += self._of_rules()
         notices += [self._of_cells(*key, self._found[key]) for key in sorted(self._found)]
         for name, parts in self._ids.items():
             if not np.diff(np.sort(np.concatenate(parts))).all():

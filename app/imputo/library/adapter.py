@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imputo.array_types import Floats
+from imputo.array_types import Floats, Indices
 from imputo.errors import Notice
 from imputo.frames.columns import as_arrow, to_arrow
-from imputo.frames.filled import Fills
+from imputo.frames.filled import Fills, SparseTable
 from imputo.imputer.chunking import chunks_to_fill
 from imputo.imputer.filling import Filling
 from imputo.imputer.model import FittedModel
@@ -53,22 +53,38 @@ class FrameTable:
         distinct, places = np.unique(values, return_inverse=True)
         return as_arrow(column.cells(distinct)).take(places)
 
+    def _add_values(self, table: SparseTable, result: ColumnResult, rows: Indices, values: Floats) -> None:
+        """A cell that does not apply is NaN, and stays empty."""
+        if (kept := ~np.isnan(values)).any():
+            table[result.name].add(
+                rows[kept], self.cells(result.read.column, result.read.variable.rounded(values[kept]))
+            )
+
     def _add_fills(self, fills: Fills, result: ColumnResult, first_row: int) -> None:
         kept = slice(None) if result.withheld is None else ~result.withheld
         if len(rows := result.rows[kept] + first_row):
             for table, values in zip([fills.best, *fills.draws], [result.fill, *result.draws.T], strict=True):
-                table[result.name].add(rows, self.cells(result.read.column, result.read.variable.rounded(values[kept])))
+                self._add_values(table, result, rows, values[kept])
             fills.certainty[result.name].add(rows, pa.array(result.chances[kept]))
 
     def _add_uncertainty(self, fills: Fills, result: ColumnResult, first_row: int) -> None:
-        column, rows = result.read.column, result.rows + first_row
-        if isinstance(column, CategoryColumn):
-            for code in column.ranked:
-                chances = pa.array(result.probabilities[:, code].round(CHANCE_DECIMALS))
-                fills.probabilities[result.name][spelling_of(column.labels[code])].add(rows, chances)
+        column, kept = result.read.column, ~np.isnan(result.fill)
+        rows = result.rows[kept] + first_row
+        if not isinstance(column, CategoryColumn):
+            for table, ends in zip([fills.low, fills.high], result.intervals[kept].T, strict=True):
+                self._add_values(table, result, rows, ends)
+        elif result.read.variable.is_key:
+            codes, chances = (part[kept] for part in result.likeliest())
+            order = codes.argsort(None, kind="stable")
+            distinct, starts = np.unique(codes.ravel()[order], return_index=True)
+            for code, own in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
+                if code >= 0:
+                    listed = fills.probabilities[result.name][spelling_of(column.labels[code])]
+                    listed.add(rows[own // codes.shape[1]], pa.array(chances.ravel()[own]))
         else:
-            for table, ends in zip([fills.low, fills.high], result.intervals.T, strict=True):
-                table[result.name].add(rows, self.cells(column, result.read.variable.rounded(ends)))
+            for code in column.ranked:
+                chances = pa.array(result.probabilities[kept, code].round(CHANCE_DECIMALS))
+                fills.probabilities[result.name][spelling_of(column.labels[code])].add(rows, chances)
 
     def fill(
         self, model: FittedModel, options: FillOptions, report: Callable[[float], None], uncertainty: bool

@@ -14,6 +14,7 @@ from imputo.stored import stored
 Kind = Literal["number", "integer", "category", "ordinal", "boolean", "datetime", "text"]
 Role = Literal["fill", "predictor", "ignore", "group", "time"]
 MOST_CORE_LEVELS = 300  # A category with more is a key, which the methods see only through its encodings.
+LIKELIEST_LEVELS = 10  # A key's probabilities are the codes of so many levels, and then their chances.
 
 
 @stored("variable")
@@ -42,7 +43,7 @@ class Variable:
     not_applicable_share: float = 0.0  # of the training rows. These gaps count in `gap_share` too.
     # The core's variables say how rules tie them. Each list names columns that together determine this one.
     determined_by: list[list[str]] = field(default_factory=list)
-    is_passive: bool = False  # Draws compute it from the first of those lists, and no regression of theirs reads it.
+    is_passive: bool = False  # It follows from the first of those lists, whose columns are drawn without it.
 
     @property
     def is_numeric(self) -> bool:
@@ -59,6 +60,11 @@ class Variable:
     @property
     def fillable(self) -> bool:
         return (self.used or self.constant is not None) and self.role in ("fill", "group", "time")
+
+    @property
+    def constant_certainty(self) -> float:
+        """This is Laplace's rule of succession: a value that never varied may still do so."""
+        return (self.observed_count + 1) / (self.observed_count + 2)
 
     def rounded(self, values: Floats) -> Floats:
         """Drops the digits of fills that mean nothing. Adding zero turns -0 into 0."""
@@ -125,6 +131,27 @@ class Schema:
     def passive(self) -> dict[int, list[int]]:
         """Each passive variable, with those from which it is computed."""
         return {position: others for position, others in reversed(self.ties) if self.variables[position].is_passive}
+
+    def computed_from(self, column: int) -> set[int]:
+        """The passive variables that follow from this one, directly or not."""
+        reached = {column}
+        for _ in self.passive:
+            reached |= {position for position, others in self.passive.items() if not reached.isdisjoint(others)}
+        return reached - {column}
+
+    @cached_property
+    def drawing_order(self) -> list[int]:
+        """Passive variables follow right after their sources, so that no other draw reads a stale one."""
+        sources = {other for others in self.passive.values() for other in others}
+
+        def turn(column: int) -> tuple[bool, bool, int]:
+            return (
+                column in self.passive,
+                column in sources and column not in self.passive,
+                -len(self.computed_from(column)),
+            )
+
+        return sorted(range(len(self.variables)), key=turn) if sources else list(range(len(self.variables)))
 
     def with_partners(self, columns: list[int]) -> list[int]:
         """What to hide while these columns are learned, so that no rule gives them away."""

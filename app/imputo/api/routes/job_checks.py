@@ -13,6 +13,7 @@ from imputo.parsing.dates import DayOrMonthError, read_date
 from imputo.parsing.number_column import LARGEST_NUMBER
 from imputo.parsing.numbers import read_number
 from imputo.registry.records import Dataset
+from imputo.rules.declared import check_declared_rules
 from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule, check_declared_names
 from imputo.schema.variables import Kind
 from imputo.tables.limits import MOST_STATISTICAL_CELLS
@@ -94,6 +95,7 @@ def check_columns(table: Table, declared: Declared) -> None:
 
 def check_rules(table: Table, declared: Declared, rules: list[DeclaredRule]) -> None:
     """Refuses a rule or a condition that does not parse, or names no column."""
+    check_declared_rules(list(table.columns), declared, rules)
 
 
 def check_evaluation(table: Table, declared: Declared, options: EvaluateOptions, model: FittedModel | None) -> None:

@@ -1,0 +1,78 @@
+"""Completes rows so that their rules hold, one gap at a time (de Waal, Pannekoek and Scholtus 2011, chapter 9).
+
+A gap takes its guess, within the limits that the rules leave it, and they then settle whatever follows from it. Where
+that breaks a rule, the guess's other candidates are tried.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from imputo.array_types import Floats, Indices, Mask
+from imputo.rules.cells import Cells
+from imputo.rules.guesses import Guess
+from imputo.rules.network import Network
+
+FIRST_CANDIDATES = 16
+CELLS_AT_ONCE = 500_000
+
+
+def _tried(network: Network, cells: Cells, column: int, values: Floats) -> set[int]:
+    cells.settle(column, values, np.ones(len(cells), bool))
+    return network.propagate(cells)
+
+
+def _retry(network: Network, before: Cells, after: Cells, rows: Indices, column: int, candidates: Floats) -> None:
+    """Puts in `after` the first candidate that breaks least, where that is less than it holds now."""
+    count, step = candidates.shape[1], max(1, CELLS_AT_ONCE // (candidates.shape[1] * len(network.columns)))
+    for start in range(0, len(rows), step):
+        own = rows[start : start + step]
+        tried = before.take(own.repeat(count))
+        _tried(network, tried, column, candidates[start : start + step].ravel())
+        breaches = network.breaches(tried).reshape(-1, count)
+        better = np.flatnonzero(breaches.min(1) < network.breaches(after.take(own)))
+        after.put(own[better], tried.take(better * count + breaches.argmin(1)[better]))
+
+
+def _choose(network: Network, cells: Cells, column: int, guess: Guess, at: Indices, count: int) -> None:
+    copies, rows = np.divmod(at, count)
+    own, before, after = guess.rows.searchsorted(rows), cells.take(at), cells.take(at)
+    concerned = _tried(network, after, column, guess.first(own, copies, before.span(column)))
+    if len(failed := np.flatnonzero(network.breaches(after, concerned))):
+        low, high = before.span(column)
+        candidates = guess.more(own[failed], copies[failed], (low[failed], high[failed]))
+        unavoidable = network.breaches(before.take(failed))
+        for some in np.split(candidates, [FIRST_CANDIDATES], 1):
+            if some.size and (still := network.breaches(after.take(failed)) > unavoidable).any():
+                _retry(network, before, after, failed[still], column, some[still])
+    cells.put(at, after)
+
+
+def _complete(network: Network, cells: Cells, guesses: Mapping[int, Guess], order: list[int], rows: Mask) -> None:
+    """`cells` has each copy of the rows in turn, and `rows` marks the ones to complete among all of those."""
+    order = [column for column in order if column in guesses]
+    count = len(cells) // guesses[order[0]].values.shape[1]
+    for only_sure in (True, False):
+        for column in order:
+            guess, is_due = guesses[column], rows & cells.is_unknown(column)
+            if only_sure:
+                is_sure = np.zeros(count, bool)
+                is_sure[guess.rows] = guess.are_sure()
+                is_due = (is_due.reshape(-1, count) & is_sure).ravel()
+            if len(at := is_due.nonzero()[0]):
+                _choose(network, cells, column, guess, at, count)
+
+
+def complete(network: Network, known: Cells, guesses: Mapping[int, Guess], copies: int) -> Cells:
+    """Gives the rows with their best fills, and then with each draw. `guesses` covers every unknown cell."""
+    rows = np.tile(np.arange(len(known)), copies)
+    cells = known.take(rows)
+    _complete(network, cells, guesses, network.order, np.ones(len(rows), bool))
+    keys = {key for rule in network.lookups for key in rule.lookup.keys}
+    if keys and (failed := (breaches := network.breaches(cells)) > network.breaches(known)[rows]).any():
+        # Few of a key's levels may fit the arithmetic, as where a price must divide a total. Then the key goes last.
+        again = known.take(rows)
+        _complete(network, again, guesses, sorted(network.order, key=keys.__contains__), failed)
+        better = np.flatnonzero(failed & (network.breaches(again) < breaches))
+        cells.put(better, again.take(better))
+    return cells

@@ -1,0 +1,184 @@
+"""Rules that share columns, applied in turn until none has more to say. What one settles, the next can use."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from imputo.array_types import Floats, Indices
+from imputo.rules.cells import Cells, Lattice
+from imputo.rules.constraints import Constraint, Distance, Gate, LookedUp, Stated, Worded
+from imputo.rules.rulebook import Switch
+from imputo.rules.simultaneous import Simultaneous
+from imputo.rules.spans import UNBOUNDED
+from imputo.schema.variables import Variable
+
+SPARE_ROUNDS, MOST_ROUNDS = 4, 100
+
+
+def _depths(rules: Sequence[Constraint]) -> dict[int, int]:
+    """How many rules lead up to each column that is the result of one."""
+    results = [(rule.result, rule) for rule in rules if isinstance(rule, Worded | Distance) and rule.equations]
+    depths: dict[int, int] = {}
+    for _ in range(min(len(results), MOST_ROUNDS)):
+        for result, rule in results:
+            if result is not None:
+                others = (depths.get(column, 0) + 1 for column in rule.columns if column != result)
+                depths[result] = max(depths.get(result, 0), *others, 0)
+    return depths
+
+
+class Network:
+    def __init__(
+        self,
+        rules: list[Constraint],
+        columns: list[int],
+        variables: Sequence[Variable],
+        switches: Iterable[Switch] = (),
+    ) -> None:
+        self.rules, self.columns, self.variables = rules, columns, variables
+        self.switches = [switch for switch in switches if switch.target in columns]
+        self.gates = [rule for rule in rules if isinstance(rule, Gate)]
+        self.lookups = [rule for rule in rules if isinstance(rule, LookedUp)]
+        self.distances = [rule for rule in rules if isinstance(rule, Distance)]
+        self._constants = [column for column in columns if variables[column].constant is not None]
+        self._places = {column: place for place, column in enumerate(columns)}
+        self._lattices = [Lattice.of(variables[column]) for column in columns]
+        self._at = [np.array([self._places[column] for column in rule.columns]) for rule in rules]
+        names = ([variables[column].name for column in rule.columns] for rule in rules)
+        self._right = [
+            np.array([[rule.record.right.get(name, rule.record.reliability)] for name in own])
+            for rule, own in zip(rules, names, strict=True)
+        ]
+        system = Simultaneous([rule for rule in rules if isinstance(rule, Stated)], variables)
+        self._system = system if system.is_needed else None
+        self.order = self._order()
+
+    def _order(self) -> list[int]:
+        """In which gaps get their values. Conditions and keys decide first, and results are computed last.
+
+        Among the others a coarse column comes before a fine one, which can then take up what is left.
+        """
+        conditions = {column for gate in self.gates for column in gate.condition.columns}
+        for rule in self.rules:
+            if isinstance(rule, Worded) and rule.syntax.kind == "if":
+                conditions |= {rule.binder.positions[str(name.value)] for name in rule.syntax.parts[0].names}
+        keys = {key for rule in self.lookups for key in rule.lookup.keys}
+        durations, depths = {rule.column for rule in self.distances}, _depths(self.rules)
+
+        def rank(column: int) -> tuple[Any, ...]:
+            variable, lattice = self.variables[column], self._lattices[self._places[column]]
+            fineness = lattice.tolerance / lattice.step
+            roles = column not in keys, column not in conditions, column not in durations
+            return depths.get(column, 0), *roles, -variable.levels, fineness
+
+        return sorted(self.columns, key=rank)
+
+    def read_columns(self, values: Floats) -> Cells:
+        """`values` is [own columns, rows]."""
+        cells = Cells.of(self._places, self._lattices, values)
+        for column in self._constants:
+            variable, unknown = self.variables[column], cells.is_unknown(column).copy()
+            cells.trust[self._places[column], unknown] = variable.constant_certainty
+            cells.settle(column, variable.constant, unknown)
+        cells.changed = set(self.columns)
+        return cells
+
+    def read(self, table: Floats, limits: Floats | None = None) -> Cells:
+        """`table` has all columns, as have the `limits` of its censored cells."""
+        cells = self.read_columns(table.T[self.columns])
+        if limits is not None:
+            low, high = limits.take(self.columns, 2).swapaxes(1, 2).clip(-UNBOUNDED, UNBOUNDED)
+            censored = ~np.isnan(low)
+            cells.low[censored], cells.high[censored], cells.empty[censored] = low[censored], high[censored], False
+        return cells
+
+    def _apply(self, number: int, cells: Cells) -> None:
+        rule, at = self.rules[number], self._at[number]
+        before = cells.unknown[at]
+        if not np.count_nonzero(before) and not isinstance(rule, Gate):
+            return
+        rule.apply(cells)
+        if np.count_nonzero(settled := before & ~cells.unknown[at]):
+            trust = cells.trust[at]
+            cells.trust[at] = np.where(settled, self._right[number] * trust.min(0), trust)
+            cells.origin[at] = np.where(settled, number, cells.origin[at])
+
+    def propagate(self, cells: Cells) -> set[int]:
+        """Follows up what has changed in the cells. It gives the rules that this concerned."""
+        concerned, solved = set(), False
+        for _ in range(min(MOST_ROUNDS, SPARE_ROUNDS + 2 * len(self.rules))):
+            changed, cells.changed = cells.changed, set()
+            count = np.count_nonzero(cells.unknown)
+            for number, rule in enumerate(self.rules):
+                if not (changed.isdisjoint(rule.columns) and cells.changed.isdisjoint(rule.columns)):
+                    concerned.add(number)
+                    self._apply(number, cells)
+            if np.count_nonzero(cells.unknown) < count:
+                solved = False
+            elif self._system and not solved:
+                self._system.settle(cells)
+                solved = True
+            if not cells.changed:
+                break
+        return concerned
+
+    def breaches(self, cells: Cells, among: Iterable[int] | None = None) -> Indices:
+        """Each row's weight of broken rules."""
+        total = np.zeros(len(cells), np.intp)
+        for rule in self.rules if among is None else (self.rules[number] for number in among):
+            total += rule.weight * rule.broken(cells)
+        return total
+
+    def _likelihood_of_emptiness(self, cells: Cells, column: int, levels: Floats) -> Floats:
+        """Questions are skipped together, so several empty cells say no more than the most telling one."""
+        ratios = np.ones((len(cells), len(levels)))
+        for gate in self.gates:
+            if column in gate.condition.columns:
+                is_open = gate.condition.by_level(cells, column, levels).surely & ~gate.is_answered(cells)[:, None]
+                ratios[is_open] = np.minimum(ratios[is_open], gate.skip.empty_share)
+        for switch in self.switches:
+            if column == switch.condition:
+                is_open = (cells.value(switch.target) == switch.value)[:, None] & ~np.isin(levels, switch.levels)
+                ratios[is_open] = np.minimum(ratios[is_open], switch.share)
+        return ratios
+
+    def likelihood(self, cells: Cells, column: int, levels: Floats, path: tuple[int, ...] = ()) -> Floats:
+        """[rows, levels]: how well each level of an unknown cell fits what the rules know of its row."""
+        ratios = self._likelihood_of_emptiness(cells, column, levels)
+        for rule in self.rules:
+            doubt = 1 - rule.record.reliability
+            if isinstance(rule, Stated) and column in rule.columns:
+                ratios[~rule.by_level(cells, column, levels).possibly & rule.applies(cells)[:, None]] *= doubt
+            elif isinstance(rule, Gate) and column in rule.condition.columns:
+                is_closed = ~rule.condition.by_level(cells, column, levels).possibly
+                ratios[is_closed & rule.is_answered(cells)[:, None]] *= doubt
+            elif isinstance(rule, Gate) and column == rule.target:
+                ratios[:, np.isin(levels, rule.skip.blank_codes)] = 0
+            elif isinstance(rule, LookedUp) and rule.leads_from(column) and rule.target not in path:
+                ratios *= rule.likelihood(cells)
+                self._weigh_by_chain(ratios, cells, rule, (*path, column))
+        return ratios
+
+    def _weigh_by_chain(self, ratios: Floats, cells: Cells, rule: LookedUp, path: tuple[int, ...]) -> None:
+        """A state speaks of the postal code also where the city between them is unknown."""
+        count, rows = self.variables[rule.target].levels, np.flatnonzero(cells.is_unknown(rule.target))
+        if count and len(rows) and len(path) < 3:
+            further = self.likelihood(cells.take(rows), rule.target, np.arange(count, dtype=float), path)
+            listed = np.flatnonzero(~np.isnan(rule.by_level))
+            ratios[np.ix_(rows, listed)] *= further[:, rule.by_level[listed].astype(np.intp)]
+
+
+def connected(
+    rules: Sequence[Constraint], alone: Iterable[int], variables: Sequence[Variable], switches: Sequence[Switch]
+) -> list[Network]:
+    """Splits the rules into networks that share no column. A column among `alone` is in one even without a rule."""
+    groups = {column: {column} for column in alone}
+    for rule in rules:
+        merged = set[int]().union(*(groups.get(column, {column}) for column in rule.columns))
+        groups |= dict.fromkeys(merged, merged)
+    distinct = sorted({min(group): sorted(group) for group in groups.values()}.values())
+    return [
+        Network([rule for rule in rules if rule.columns[0] in groups[columns[0]]], columns, variables, switches)
+        for columns in distinct
+    ]
