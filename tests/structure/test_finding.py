@@ -23,7 +23,7 @@ def test_a_panel_is_found_without_any_hint_from_its_names(seed):
 @pytest.mark.parametrize("count", [60, 400], ids=["a category", "too many for a category"])
 def test_groups_are_found_without_a_time(count):
     groups = np.arange(count).repeat(5)
-    keys = {"where": labels("c", groups), "pupil": np.arange(len(groups)) + 7}
+    keys = {"where": labels("T", groups), "pupil": np.arange(len(groups)) + 7}
     assert found(as_rows(keys, levels(groups))) == (["where"], None)
 
 

@@ -7,6 +7,7 @@ from imputo.imputer.options import FillOptions
 from imputo.io.footprint import TEXT_COPIES, text_bytes_of
 from imputo.methods.autoencoder import MOST_DROPOUT_PASSES
 from imputo.parsing.category_column import CategoryColumn
+from imputo.schema.variables import MOST_CORE_LEVELS
 from imputo.tables.table import Table
 
 CHUNK_BYTES = 2**25
@@ -23,7 +24,7 @@ def row_bytes(model: FittedModel, table: Table, options: FillOptions, as_json: b
         if options.raw:
             size += 3 * NUMBER_BYTES * MOST_DROPOUT_PASSES
         if isinstance(column, CategoryColumn):
-            spellings = column.spellings
+            spellings = column.spellings[:MOST_CORE_LEVELS]  # A row lists no more than these.
             size += (CELL_BYTES // 2 if as_json else NUMBER_BYTES) * len(spellings)
             size += sum(map(len, spellings)) if as_json else TEXT_COPIES * max(map(len, spellings), default=0)
     return size

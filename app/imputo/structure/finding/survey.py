@@ -208,11 +208,13 @@ class Survey:
         examples = [cell for cell in found[:50] if not column.is_gap(cell)]
         forms = set(map(label_form, examples))
         form = forms.pop() if len(forms) == 1 else ""
-        if form and all(map(is_calendar_label, examples)):
-            self._add(_as_clock(position, variable.name, times_of(column, cells), cycles_of(column, examples[0]), True))
-        elif (form or variable.order) and (hints_at_a_time(variable.name) or hints_at_a_time(form.replace("#", ""))):
-            self._add(_as_clock(position, variable.name, times_of(column, cells), None, True))
-        elif len(found) < len(cells) and not variable.order:
+        is_dated, is_named = bool(form) and all(map(is_calendar_label, examples)), hints_at_a_time(variable.name)
+        if is_dated or (is_named and (form or variable.order)) or hints_at_a_time(form.replace("#", "")):
+            cycles = cycles_of(column, examples[0]) if is_dated else None
+            # T1 and T2 are more often times, and T001 to T500 trees or teachers.
+            is_named |= len(found) <= FEW_LEVELS or len(form) > 3
+            self._add(_as_clock(position, variable.name, times_of(column, cells), cycles, is_named))
+        if len(found) < len(cells) and not (is_dated or variable.order or (form and hints_at_a_time(variable.name))):
             is_numbering = bool(_NUMBERED_LABEL.fullmatch(form))
             self._add(_as_label(position, variable, _label_codes(column, cells), is_numbering, self._sampled))
 

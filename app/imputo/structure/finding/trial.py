@@ -131,18 +131,22 @@ class Trial:
         own = {axis.position for axis in self.axes}
         return _Context.of([measure for measure in self._survey.measures if measure.position not in own], self.rows)
 
+    @cached_property
+    def _varies(self) -> Mask:
+        values = self._context.values
+        return ~is_constant_within(self.series, values) if self.groups else np.ones(values.shape[1], bool)
+
     def explained(self, label: Label) -> float:
-        """The share of the variance of the label's ranks that the other columns explain."""
-        ranks, design = label.codes[self.rows, None] * 1.0, self._context.design
-        ranks -= ranks.mean()
+        """The share of the variance of the label's ranks that the columns which vary within its groups explain."""
+        ranks = label.codes[self.rows, None] - label.codes[self.rows].mean()
+        design = self._context.design[:, self._varies[self._context.owners]]
         return float(1 - residuals_of(ranks, design, np.zeros((1, design.shape[1]), bool)).var() / ranks.var())
 
     @cached_property
     def gains(self) -> Gains:
         if len(self.rows) < FEWEST_ROWS:
             return Gains()
-        values, are_temporal, design, owners = self._context
-        varies = ~is_constant_within(self.series, values) if self.groups else np.ones(len(are_temporal), bool)
+        (values, are_temporal, design, owners), varies = self._context, self._varies
         if not len(chosen := np.flatnonzero(varies)[:MOST_TARGETS]):
             return Gains()
         given = np.column_stack([*self._lookup_terms(design[:, ~varies[owners]]), *self._smooth_terms()])
