@@ -114,7 +114,7 @@ def test_an_odd_table_gives_sound_fills(kind):
 def test_what_cannot_be_learned_from_is_refused_in_words():
     with pytest.raises(InvalidInputError, match=r"No column can be learned from.*single value"):
         train([{"a": 1}] * 9)
-    with pytest.raises(InvalidInputError, match="2,000 different values, and a category can have 300"):
-        train([{"a": n} for n in range(2000)], columns={"a": {"type": "category"}})
+    with pytest.raises(InvalidInputError, match="2,000 different values, and the type 'ordinal' can have 300"):
+        train([{"a": n} for n in range(2000)], columns={"a": {"type": "ordinal"}})
     with pytest.raises(TooLargeError, match=r"500 columns.*'ignore'"):
         train([dict.fromkeys(map(str, range(501)), n / 2) for n in range(3)])

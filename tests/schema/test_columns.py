@@ -50,7 +50,7 @@ def codes(typed):
         (["*", "***", "**", "*"], "category", 0, []),
         (["Male", "male ", "MALE", "Female"], "category", 0, ["merged_spellings"]),
         ([f"order-{number}" for number in range(50)], "text", 0, ["not_used"]),
-        ([f"level {number % 3000}" for number in range(9000)], "text", 0, ["not_used"]),
+        ([f"level {number % 400}" for number in range(800)], "category", 0, []),
         ([[1], {"a": 2}], "text", 0, ["not_used"]),
         ([*range(50), "few", "n/a"], "text", 1, ["mixed_column"]),
         ([*range(50), "<5", "n/a"], "integer", 1, ["censored_numbers"]),

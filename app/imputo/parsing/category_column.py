@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from imputo.array_types import Floats
 from imputo.parsing.booleans import spelled_like, truth
 from imputo.parsing.columns import Column, is_json
+from imputo.schema.variables import MOST_CORE_LEVELS
 from imputo.stored import stored
-from imputo.tables.cells import TEXT, Cell, distinct, folded, key_of
+from imputo.tables.cells import TEXT, Cell, Cells, as_texts, distinct, folded, key_of
 from imputo.tables.table import Table
 
 UNSEEN = -1.0  # the code of a category that training did not have
@@ -23,6 +25,24 @@ def spelling_of(cell: Cell) -> str:
     return cell.strip() if isinstance(cell, str) else key_of(cell)
 
 
+class _Codes:
+    """Finds a label's code. With 100,000 labels this is slow to build, so a model's requests share it."""
+
+    def __init__(self, labels: list[Cell]) -> None:
+        self.exact = {key_of(label): float(code) for code, label in enumerate(labels)}
+
+    @cached_property
+    def as_arrays(self) -> tuple[pa.Array, Floats]:
+        """The exact keys, and their codes followed by NaN."""
+        return pa.array(list(self.exact), TEXT), np.array([*self.exact.values(), np.nan])
+
+    @cached_property
+    def folded(self) -> dict[str, float]:
+        keys = list(map(folded, self.exact))
+        counts = Counter(keys)
+        return {key: code for key, code in zip(keys, self.exact.values(), strict=True) if counts[key] == 1}
+
+
 @stored("category-column")
 class CategoryColumn(Column):
     labels: list[Cell]  # the most frequent first
@@ -30,25 +50,44 @@ class CategoryColumn(Column):
     order: list[Cell] | None = None
 
     @cached_property
-    def _codes(self) -> dict[str, float]:
-        return {key_of(label): float(code) for code, label in enumerate(self.labels)}
+    def _codes(self) -> _Codes:
+        return _Codes(self.labels)
 
-    @cached_property
-    def _folded_codes(self) -> dict[str, float]:
-        counts = Counter(map(folded, self._codes))
-        return {folded(key): code for key, code in self._codes.items() if counts[folded(key)] == 1}
+    @property
+    def _is_key(self) -> bool:
+        return len(self.labels) > MOST_CORE_LEVELS
+
+    def changed(self, **fields: Any) -> Self:
+        column = super().changed(**fields)
+        column._codes = self._codes
+        return column
 
     @cached_property
     def ranked(self) -> list[int]:
         """The codes in the declared order, if there is one."""
-        codes = (self.value(label) for label in self.order or self.labels)
+        if not self.order:
+            return list(range(len(self.labels)))
+        codes = map(self.value, self.order)
         return list(dict.fromkeys(int(code) for code in codes if code != UNSEEN))
 
     def value(self, cell: Cell) -> float:
         if isinstance(cell, list | dict):
             raise ValueError("is not a single value. Send a string, a number or a boolean.")
-        code = self._codes.get(key := key_of(cell))
-        return self._folded_codes.get(folded(key), UNSEEN) if code is None else code
+        code = self._codes.exact.get(key := key_of(cell))
+        return self._codes.folded.get(folded(key), UNSEEN) if code is None else code
+
+    def _read_many(self, cells: Cells) -> Floats:
+        """Few of a key's cells are alike, so Arrow matches those that are spelled as in training."""
+        if not self._is_key or len(cells) < len(self.labels) / 20:
+            return self._read_distinct(cells)
+        is_whole = not isinstance(cells, list) and pa.types.is_integer(cells.type)
+        if (texts := as_texts(pc.cast(cells, TEXT) if is_whole else cells)) is None:
+            return self._read_distinct(cells)
+        keys, codes = self._codes.as_arrays
+        values = codes[pc.index_in(texts, keys).fill_null(len(keys)).to_numpy()]
+        rest = np.isnan(values) | np.isin(values, [self.value(marker) for marker in self.gap_markers])
+        values[rest] = self._read_distinct(texts.filter(rest))
+        return values
 
     def _typed(self, text: str) -> Cell:
         code = self.value(text)
@@ -71,13 +110,18 @@ class CategoryColumn(Column):
         return replace(self, labels=labels, spellings=spellings)
 
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
-        """A file keeps one spelling for each category. A JSON row's fill must not depend on the other rows."""
-        return self if is_json(table) else self._respelled(table, self._observed(table))
+        """A file keeps one spelling for each category, but its top shows too few of a key's.
+
+        A JSON row's fill must not depend on the other rows.
+        """
+        return self if self._is_key or is_json(table) else self._respelled(table, self._observed(table))
 
     def cells(self, values: Floats) -> list[Cell]:
         return [self.labels[int(code)] for code in values.tolist()]
 
     def texts(self, values: Floats) -> pa.Array:
+        if len(values) < len(self.spellings):
+            return pa.array([self.spellings[int(code)] for code in values.tolist()], TEXT)
         return pa.array(self.spellings, TEXT).take(values.astype(np.intp))
 
 
@@ -94,7 +138,7 @@ class BooleanColumn(CategoryColumn):
         return self._truth_codes.get(truth(cell), UNSEEN) if code == UNSEEN else code
 
     def _is_spelled_as_trained(self, cell: Cell) -> bool:
-        return self.is_gap(cell) or folded(key_of(cell)) in self._folded_codes
+        return self.is_gap(cell) or folded(key_of(cell)) in self._codes.folded
 
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
         observed = self._observed(table)

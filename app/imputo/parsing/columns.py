@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -94,6 +94,10 @@ class Column:
     def typed(self, texts: pa.Array) -> list[Cell]:
         """A text file's cells, for a format that has types."""
         return [text or None for text in texts.to_pylist()]
+
+    def changed(self, **fields: Any) -> Self:
+        """Gives a copy for one request, such as under another name. It keeps what would be slow to work out again."""
+        return replace(self, **fields)
 
     def for_request(self, table: Table, numeric: Collection[str]) -> Self:
         """This column, reading and writing the way that a request does. `numeric` names its columns of numbers."""

@@ -10,7 +10,10 @@ from imputo.parsing.gaps import MARKERS
 from imputo.schema.detection.types import type_column
 from imputo.schema.options import ColumnOptions
 from imputo.schema.variables import Schema, Variable
+from imputo.tables.cells import Cell
 from imputo.tables.table import Table, match_names
+
+MOST_NAMED = 5
 
 
 def _settings(variable: Variable, column: Column) -> dict[str, Any]:
@@ -35,6 +38,11 @@ def _overridden(settings: dict[str, Any], earlier: Variable, given: ColumnOption
         stale = ["type", "order"] if kind in ("number", "integer") else ["type", "order", "min", "max", "tolerance"]
         settings = {key: value for key, value in settings.items() if key not in stale}
     return ColumnOptions.model_construct(**(settings | changes))
+
+
+def _some(labels: list[Cell]) -> str:
+    rest = f" and {len(labels) - MOST_NAMED:,} more" if len(labels) > MOST_NAMED else ""
+    return quoted(labels[:MOST_NAMED]) + rest
 
 
 class SchemaDrift:
@@ -87,6 +95,6 @@ class SchemaDrift:
             new = [label for label in column.labels if was.value(label) == UNSEEN]
             lost = [label for label in was.labels if column.value(label) == UNSEEN]
             if new or lost:
-                changes = [f"{word}: {quoted(labels)}." for word, labels in (("New", new), ("Gone", lost)) if labels]
+                changes = [f"{word}: {_some(labels)}." for word, labels in (("New", new), ("Gone", lost)) if labels]
                 report("categories_changed", f"Its categories differ from the earlier model's. {' '.join(changes)}")
         return None

@@ -28,13 +28,15 @@ from imputo.parsing.number_column import (
 )
 from imputo.parsing.numbers import is_censored, read_number, read_plain_numbers, without_limit
 from imputo.schema.options import ColumnOptions
-from imputo.schema.variables import Kind
+from imputo.schema.variables import MOST_CORE_LEVELS, Kind
 from imputo.tables.cells import Cell, Cells, cell_at, distinct, folded, key_of, take
 from imputo.tables.table import Table, bad_cell
 
-MOST_CATEGORIES = 300
+MOST_LEVELS = 100_000
 PROBED_CELLS = 2000  # different ones, where a look at all would cost much and show no more
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+# The case may be all that tells two of these apart: short codes such as mW and MW, and made ids such as 5000Gv7qJ.
+_CASED_CODE = re.compile(r"..?|(?=.*[0-9])(?=.*[a-z][A-Z0-9]*[A-Z])[A-Za-z0-9_-]{6,}", re.DOTALL)
 _PLACE_NAME = re.compile(r"country|nation|iso|alpha|continent|region|market|geo|land|pays|pa[ií]s", re.IGNORECASE)
 
 
@@ -215,19 +217,19 @@ class ColumnReader:
         gaps, groups = {"", *markers}, dict[str, Counter[int]]()
         for place, (cell, count) in enumerate(zip(*self._distinct, strict=True)):
             if (key := key_of(cell)) not in gaps:
-                # In a short code the case may be what tells two apart, as in Aa and AA, or mW and MW.
-                key = str(truth(cell)) if by_truth else folded(key) if len(key) > 2 else key
+                key = str(truth(cell)) if by_truth else key if _CASED_CODE.fullmatch(key) else folded(key)
                 groups.setdefault(key, Counter())[place] = count
         return [groups[key] for key in sorted(groups, key=lambda key: (-groups[key].total(), key))]
 
     def category(self, kind: Kind, order: list[Cell] | None = None, by_truth: bool = False) -> TypedColumn:
         markers = self._markers(self.signs | MARKERS) if kind == "boolean" else self._word_markers
         markers = [marker for marker in markers if marker not in map(key_of, order or ())]
-        groups, most = self._groups(markers, by_truth), 2 if kind == "boolean" else MOST_CATEGORIES
+        groups = self._groups(markers, by_truth)
+        most = {"boolean": 2, "ordinal": MOST_CORE_LEVELS}.get(kind, MOST_LEVELS)
         if len(groups) > most:
             raise InvalidInputError(
-                f"Column {quoted(self.name)} has {len(groups):,} different values, and a {kind} can have {most}. "
-                "Merge the rare ones, or declare another type."
+                f"Column {quoted(self.name)} has {len(groups):,} different values, and the type {kind!r} can have "
+                f"{most:,}. Merge the rare ones, or declare another type."
             )
         found = self._distinct[0]
         firsts = [found[group.most_common(1)[0][0]] for group in groups]
@@ -243,7 +245,7 @@ class ColumnReader:
             lacking = quoted(labels[min(unlisted)])
             raise InvalidInputError(f"Column {quoted(self.name)} has {lacking}, which its order lacks. Add it.")
         for group in () if by_truth else groups:
-            if len(variants := sorted({key_of(found[place]) for place in group})) > 1:
+            if len(group) > 1 and len(variants := sorted({key_of(found[place]) for place in group})) > 1:
                 self._warn("merged_spellings", f"Values such as {quoted(variants)} count as one category.")
                 break
         return self._typed(column)

@@ -10,14 +10,21 @@ from imputo.errors import quoted
 from imputo.parsing.date_column import DateColumn, match_cell
 from imputo.parsing.gaps import could_be_an_answer
 from imputo.parsing.numbers import FLAGS_LIKE_UNITS, is_censored, is_code, read_number, without_limit
+from imputo.schema.detection.codes import are_codes
 from imputo.schema.detection.identifiers import could_be_day_numbers, is_key, names_a_time, numbers_the_rows
 from imputo.schema.detection.screening import screened
-from imputo.schema.detection.typed_columns import MOST_CATEGORIES, PROBED_CELLS, ColumnReader, TypedColumn, is_number
+from imputo.schema.detection.typed_columns import MOST_LEVELS, PROBED_CELLS, ColumnReader, TypedColumn, is_number
 from imputo.schema.options import UNDECLARED, ColumnOptions, check_declared_names
+from imputo.schema.variables import MOST_CORE_LEVELS
 from imputo.tables.cells import cell_at, key_of
 from imputo.tables.table import PANDAS_INDEX, Table
 
-__all__ = ["MOST_CATEGORIES", "TypedColumn", "each_typed", "type_column"]
+__all__ = ["TypedColumn", "each_typed", "type_column"]
+
+# These tell a key with very many levels from ids and free text.
+MOST_LEVELS_IN_A_ROW = 0.75
+STOCK_ANSWERS = 20
+LONGEST_KEY = 80  # characters, on average
 
 
 class _Detector(ColumnReader):
@@ -63,11 +70,23 @@ class _Detector(ColumnReader):
             and not np.isinf(seconds := column.lenient_values(self.cells)).any()
         ):
             return self._dated(column, seconds)
+        if are_codes(self.name, typed.values):
+            return self._codes()
         zeros = [sign for sign in sorted(self.signs - self.declared_markers) if sign.lower() in ("none", "nil")]
         if zeros and np.nanmin(typed.values) == 1:
             message = f"{quoted(zeros[0])} was read as a gap. If it means 0, write that, or list it in not_gaps."
             self._warn("ambiguous_gap_marker", message)
         self._warn_of_day_numbers(typed)
+        return typed
+
+    def _codes(self) -> TypedColumn:
+        self.notices.clear()
+        typed = self._words("Its numbers are codes")
+        if typed.column.type == "category":
+            message = (
+                "Its numbers seem to be codes, so it is a category. If they are amounts, declare the type 'integer'."
+            )
+            self._warn("integer_codes", message)
         return typed
 
     def _warn_of_day_numbers(self, typed: TypedColumn) -> None:
@@ -119,20 +138,37 @@ class _Detector(ColumnReader):
             self._warn("mixed_column", f"{found[1]} So it is read as a category. If they are gaps, set gap_markers.")
         return typed
 
+    def _level_sizes(self) -> list[int]:
+        """Gives the rows of each category, the largest first. Past a few thousand, spellings are not merged."""
+        found, counts = self._distinct
+        if len(found) <= 10 * MOST_CORE_LEVELS:
+            return [group.total() for group in self._groups(self._word_markers)]
+        gaps = {"", *self._word_markers}
+        return sorted(
+            (count for cell, count in zip(found, counts, strict=True) if key_of(cell) not in gaps), reverse=True
+        )
+
+    def _is_key(self, sizes: list[int]) -> bool:
+        """Free text repeats only a few stock answers, and the rest of it is unique."""
+        others = sizes[STOCK_ANSWERS:]
+        lengths = [len(cell) for cell in self.candidates[:PROBED_CELLS] if isinstance(cell, str)]
+        return len(others) <= MOST_LEVELS_IN_A_ROW * sum(others) and sum(lengths) <= LONGEST_KEY * len(lengths)
+
     def _words(self, kind: str = "It holds identifiers or free text") -> TypedColumn:
-        if len(self.others) > 10 * MOST_CATEGORIES:  # too many to be worth sorting into groups
-            numbers = self.plain[~np.isnan(self.plain)]
-            levels, total = len(self.candidates) + len(np.unique(numbers)), len(self.rest) + len(numbers)
+        if len(self.others) > 2 * MOST_LEVELS:  # too many to be worth counting
+            levels, total, repeats = len(self.candidates), len(self.rest), False
         else:
-            groups = self._groups(self._word_markers)
-            levels, total = len(groups), sum(group.total() for group in groups)
-        if levels == total > 4 or levels > max(20, total / 2):
-            return self.text(f"{kind}, with {levels:,} different values in {total:,} cells, so it is not used.")
-        if levels > MOST_CATEGORIES:
+            sizes = self._level_sizes()
+            levels, total = len(sizes), sum(sizes)
+            are_distinct = levels == total > 4 or levels > max(20, total / 2)
+            repeats = self._is_key(sizes) if levels > MOST_CORE_LEVELS else not are_distinct
+        if levels > MOST_LEVELS and (repeats or levels <= total / 2):
             return self.text(
-                f"It has {levels:,} different values, and a category can have {MOST_CATEGORIES}, so it is not used. "
+                f"It has {levels:,} different values, and a category can have {MOST_LEVELS:,}, so it is not used. "
                 "To use it, merge the rare ones."
             )
+        if not repeats:
+            return self.text(f"{kind}, with {levels:,} different values in {total:,} cells, so it is not used.")
         return self.category("category")
 
     def detected(self) -> TypedColumn:
