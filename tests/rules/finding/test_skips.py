@@ -41,6 +41,8 @@ def test_an_answer_that_says_not_applicable_counts_as_empty(random):
         ("x", ["S01", "S02", "S03"], None),
         ("x", ["A", "B", "C"], None),
         ("x", ["Oslo", "Rome", "Bern"], {"x": {"role": "group"}}),
+        ("level_missing", [True, False], None),
+        ("x", ["refused", "agreed"], None),
         ("x", [10, 20, 30, 40], None),  # a numeric cut
     ],
 )

@@ -39,7 +39,7 @@ def _filled(scaled: Floats, gaps: Mask) -> Floats:
     covariance = filled.T @ filled / np.maximum(pairs, 0.1 * rows)
     for ridge in (0.1, 0.03, 0.01, 0.003):
         eigenvalues, vectors = np.linalg.eigh(covariance)
-        floor = (ridge + 0.3 * width / rows) * eigenvalues.mean()
+        floor = (ridge + 0.3 * width / rows) * max(float(eigenvalues.mean()), 1e-6)
         precision = (vectors / (eigenvalues.clip(0) + floor)) @ vectors.T
         direction = residual = -(filled @ precision) * hidden
         size = np.einsum("ij,ij->i", residual, residual)
@@ -84,19 +84,22 @@ def _forward_selection(covariance: Floats, rows: int) -> list[list[int]]:
 
 
 def _inverse(gram: Floats) -> Floats:
-    return np.linalg.inv(gram + np.diag(1e-13 * gram.diagonal() + 1e-30))
+    """It is positive definite also where some terms depend on the others. Those get huge variances."""
+    scales = np.sqrt(gram.diagonal().clip(1e-30))
+    eigenvalues, vectors = np.linalg.eigh(gram / np.outer(scales, scales))
+    vectors /= scales[:, None]
+    return (vectors / eigenvalues.clip(1e-13)) @ vectors.T
 
 
-def _backward_elimination(gram: Floats, moments: Floats, least_loss: float) -> Mask:
-    """Marks the terms that stay when all are dropped in turn whose loss adds less than this to the sum of squares."""
-    inverse, kept = _inverse(gram), np.ones(len(gram), dtype=bool)
-    while kept.any():
-        losses = np.where(kept, (inverse @ moments) ** 2 / inverse.diagonal().clip(1e-300), np.inf)
-        if losses[weakest := losses.argmin()] >= least_loss:
+def _backward_elimination(gram: Floats, moments: Floats, least_loss: float) -> Indices:
+    """Gives the terms that stay when all are dropped in turn whose loss adds less than this to the sum of squares."""
+    kept = np.arange(len(gram))
+    while len(kept):
+        inverse = _inverse(gram[np.ix_(kept, kept)])
+        losses = (inverse @ moments[kept]) ** 2 / inverse.diagonal()
+        if losses.min() >= least_loss:
             break
-        kept[weakest] = False
-        inverse = np.zeros_like(gram)
-        inverse[np.ix_(kept, kept)] = _inverse(gram[np.ix_(kept, kept)])
+        kept = np.delete(kept, losses.argmin())
     return kept
 
 

@@ -5,7 +5,6 @@ spread, and if shuffling any one of its columns would break it far more often th
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +43,11 @@ def _is_round(number: float) -> bool:
 
 
 def _count_fitted(factors: Floats) -> int:
-    """Counts all but round numbers, such as 1, 12 and 100, and the fractions of a mean or of a change of unit."""
-    most = math.inf if len(factors) == 1 else max(12, len(factors)) + 0.5
+    """Counts all but round numbers, such as 1, 12 and 100, and the fractions of a mean or a percentage."""
+    most = max(12, len(factors)) + 0.5
     sizes = set(abs(factors[factors != 0]).tolist())
-    return sum(not _is_round(size) and not (_is_round(1 / size) and 1 / size < most) for size in sizes)
+    fractions = {size for size in sizes if 1 / size < most or math.isclose(math.log10(size), round(math.log10(size)))}
+    return sum(not _is_round(1 / size if size in fractions and size < 1 else size) for size in sizes)
 
 
 def _spread(values: Floats) -> float:
@@ -94,16 +94,28 @@ def _ladder(float_error: Floats, step: float, inherited: Floats) -> list[tuple[F
     return [(float_error, 0), (own, 1), (own + HALF_STEP * step, 2), (own + inherited, 2)]
 
 
-def _is_beyond_chance(cells: Floats, verdict: _Verdict, shuffled_misses: Iterator[Floats], fitted: int) -> bool:
+def _is_beyond_chance(cells: Floats, misses: Floats, shuffled: list[Floats], verdict: _Verdict, fitted: int) -> bool:
+    """`shuffled` has the misses that each column would cause if it came from another row."""
     broken = np.count_nonzero(~verdict.obeying)
-    breaks = [np.count_nonzero(~(misses <= verdict.tolerance)) for misses in shuffled_misses]
+    breaks = [np.count_nonzero(~(own <= verdict.tolerance)) for own in shuffled]
     if min(breaks) < 12 * (broken - math.sqrt(broken)) + 4:
+        return False
+    # Dirt lands anywhere, while the rows that break a mere good fit stay close.
+    if fitted and broken > 3 and np.median(misses[~verdict.obeying]) < 0.1 * np.median(shuffled[0]):
         return False
     rows = cells.shape[1]
     fresh = rows - broken
     if fitted or verdict.rounded_columns:  # Each fitted number can make one row obey, and with it all its copies.
         fresh = len(np.unique(np.sqrt(np.arange(len(cells)) + math.pi) @ cells[:, verdict.obeying])) - fitted
     return fresh * -math.log(1 - max(breaks) / (rows + 2)) >= LEAST_SURPRISE
+
+
+def _are_few_answers(sample: Sample, columns: list[int]) -> bool:
+    return max(sample.distinct[column] for column in columns) <= (10 if len(columns) == 2 else 3)
+
+
+def _is_too_dirty_for_a_copy(record: Record) -> bool:
+    return record.tested - record.obeyed > DIRTY_SHARE_OF_COPIES * record.tested
 
 
 def _sum(sample: Sample, columns: list[int], cells: Floats, coefficients: Floats) -> tuple[Sum, int] | None:
@@ -122,12 +134,11 @@ def _sum(sample: Sample, columns: list[int], cells: Floats, coefficients: Floats
     else:
         widest = WIDEST_TOLERANCE if np.ptp(abs(coefficients)) == 0 else WIDEST_TOLERANCE_OF_ONE_FITTED
     verdict = _tightest(abs(residuals), ladder[:1] if is_copy else ladder, widest * spread)
-    shuffled = (abs(residuals + term - np.roll(term, 1)) for term in (-target, *terms))
-    if verdict is None or not _is_beyond_chance(cells, verdict, shuffled, fitted):
+    shuffled = [abs(residuals + term - np.roll(term, 1)) for term in (-target, *terms)]
+    if verdict is None or not _is_beyond_chance(cells, abs(residuals), shuffled, verdict, fitted):
         return None
     record = Record(len(target), int(verdict.obeying.sum()))
-    is_yes_or_no = max(sample.distinct[column] for column in columns) <= 3
-    if (is_copy or is_yes_or_no) and record.tested - record.obeyed > DIRTY_SHARE_OF_COPIES * record.tested:
+    if (is_copy or _are_few_answers(sample, columns)) and _is_too_dirty_for_a_copy(record):
         return None
     named = dict(sorted(zip(columns[1:], coefficients.tolist(), strict=True)))
     return Sum(columns[0], named, constant, float(verdict.tolerance[0]), record), verdict.rounded_columns
@@ -153,13 +164,15 @@ def _product(sample: Sample, columns: list[int], cells: Floats, powers: Floats) 
     ladder.append((ladder[1][0] + FINE * abs(target), 2))
     widest = WIDEST_TOLERANCE_OF_ONE_FITTED if fitted else WIDEST_TOLERANCE
     verdict = _tightest(misses, ladder, widest * _spread(target))
-    shuffled = (abs(target - expected / own * np.roll(own, 1)) for own in factors)
-    if verdict is None or not _is_beyond_chance(cells, verdict, shuffled, fitted):
+    shuffled = [abs(target - expected / own * np.roll(own, 1)) for own in factors]
+    if verdict is None or not _is_beyond_chance(cells, misses, shuffled, verdict, fitted):
         return None
     tolerance = HALF_STEP * float(steps[0]) if verdict.rounded_columns else 0.0
     needed = ((misses - tolerance) / abs(target))[verdict.obeying & (target != 0)]
     relative = 1.2 * max(float(np.quantile(needed, 0.995)), 1e-9)
     record = Record(len(target), int((misses <= tolerance + relative * abs(target)).sum()))
+    if _are_few_answers(sample, columns) and _is_too_dirty_for_a_copy(record):
+        return None
     named = dict(sorted(zip(columns[1:], powers.tolist(), strict=True)))
     return Product(columns[0], named, factor, tolerance, relative, record), verdict.rounded_columns
 

@@ -48,7 +48,7 @@ def _search(
     tried: set[frozenset[int]] = set()
 
     def confirmed(dependency: Dependency | None) -> Formula | None:
-        if dependency is None:
+        if dependency is None or not dependency.coefficients.all():
             return None
         return confirm(dependency._replace(columns=[columns[place] for place in dependency.columns]))
 
@@ -102,4 +102,10 @@ def find_products(sample: Sample, sums: list[Sum]) -> list[Product]:
         if len(own.coefficients) == 1 and not own.constant:
             span.add(Product(own.target, dict.fromkeys(own.coefficients, 1.0), 1.0, 0.0, 0.0, own.record))
     dependencies = Dependencies(np.log(sizes), sample.steps[columns] / 2 / sizes)
-    return _search(dependencies, columns, span, lambda dependency: as_product(sample, dependency))
+    summed = {frozenset([own.target, *own.coefficients]) for own in sums if len(own.coefficients) > 1}
+
+    def confirm(dependency: Dependency) -> Product | None:
+        """Over a narrow range, a sum also passes for a product."""
+        return None if frozenset(dependency.columns) in summed else as_product(sample, dependency)
+
+    return _search(dependencies, columns, span, confirm)

@@ -4,7 +4,7 @@ That no row breaks a <= b is not enough. Shuffled rows must break it often, or t
 ranges. And b - a must press against zero, or they are merely correlated, with an offset. The counts n1, n2 and n3 of
 differences in three windows of equal width above zero foretell n1^3 n3 / n2^3 in the window below it, which is exact
 for a normal density. An order is an edge where many are foretold and next to none are found. Two dates, and names
-such as min and max, need not press: their difference is a length. A column named as a total need only be reached.
+such as min and max, need not press: their difference is a length. A column named as a total need only be approached.
 """
 
 import math
@@ -20,7 +20,7 @@ from imputo.schema.detection.identifiers import words_of
 
 SCREENED_ROWS = 300
 TESTS_FOR_A_COLUMN = 6
-DIRTY_SHARE = 0.04
+DIRTY_SHARE = 0.03
 FEWEST_EXPECTED_BREAKS = 12
 CHANCE = 1e-4
 _ENDS = [
@@ -85,7 +85,7 @@ def _order(sample: Sample, lower: int, upper: int) -> Order | None:
     # Many rows obey only because they lie outside the other column's range, or on a floor that the two share.
     telling = (low > high.min()) & (high < low.max())
     if_shuffled = np.sort(high).searchsorted(low).sum() / len(low)
-    if broken > DIRTY_SHARE * telling.sum() or broken > if_shuffled / 8:
+    if broken > DIRTY_SHARE * telling.sum() + 1 or broken > if_shuffled / 8:
         return None
     fresh_share = max(independent_share(low), independent_share(high))
     if if_shuffled * fresh_share < FEWEST_EXPECTED_BREAKS:
@@ -96,7 +96,7 @@ def _order(sample: Sample, lower: int, upper: int) -> Order | None:
         if np.median(excess[excess > 0]) < 0.2 * np.median(by_chance[by_chance > 0]):
             return None
     names, steps = (sample.columns[lower].name, sample.columns[upper].name), sample.steps[[lower, upper]]
-    reaches_the_whole = _are_part_and_whole(*names) and np.mean((low <= high) & (low > 0.8 * high)) > 0.02
+    reaches_the_whole = _are_part_and_whole(*names) and np.mean((low <= high) & (low > 0.5 * high)) > 0.02
     is_named = sample.is_date(lower) or _are_ends(*names) or reaches_the_whole
     if not is_named and not _has_an_edge(low[telling], high[telling], steps.min(), fresh_share):
         return None

@@ -108,6 +108,8 @@ def _bounded(sample: Sample, fact: Fact, target: int) -> Range | None:
     values, inside = _cells(sample, fact, target)
     if np.count_nonzero(inside) < FEWEST_ROWS or values.min() == values.max():
         return None
+    if independent_share(values[inside] > np.median(values[inside])) < 0.2:
+        return None  # Whatever has a trend keeps to a range during a spell.
     step = sample.variables[target].step
     low, high = 0.0 - _upper_edge(-values, inside, step), _upper_edge(values, inside, step)
     if low >= high or (np.isinf(low) and np.isinf(high)):

@@ -14,6 +14,7 @@ from imputo.parsing.category_column import CategoryColumn
 from imputo.rules.finding.conditions import MOST_LEVELS, condition_columns, indicators, tells_the_source
 from imputo.rules.finding.findings import Condition, Record, Skip
 from imputo.rules.finding.sample import Sample, independent_share
+from imputo.schema.detection.identifiers import words_of
 
 FEWEST_ROWS, FEWEST_ANSWERS = 20, 10
 DIRTY_SHARE = 0.005
@@ -22,6 +23,11 @@ MOST_CONDITIONS = 3
 FEW_LEVELS = 8
 _NOT_APPLICABLE = re.compile(
     r"n[./ ]?a\.?|not?[ _-]?applicable|inapplicable|does not apply|not asked|iap", re.IGNORECASE
+)
+# Such a name or answer says that a value exists and was not obtained.
+_UNRECORDED = re.compile(
+    r"\b(?:miss(?:ing)?|is ?na|is ?null|unknown|unassigned|refus|declin|censor|lost|drop(?:ped)? ?out|withdr|attrit"
+    r"|(?:non)?respon[ds]e[ds]?|observed|(?:un)?measured|(?:un)?recorded|(?:un)?reported|(?:un)?available|imputed)"
 )
 _SEX = re.compile(r"sex|gender", re.IGNORECASE)
 
@@ -37,13 +43,20 @@ def _codes(sample: Sample, column: int, rows: Mask) -> Indices:
     return sample.tallies[column].values.searchsorted(sample.values[column, rows])
 
 
+def _says_unrecorded(sample: Sample, column: int) -> Mask:
+    """Marks the column's values that only flag a gap."""
+    read_as, values = sample.columns[column], sample.tallies[column].values.tolist()
+    labels = [read_as.spellings[int(value)] if isinstance(read_as, CategoryColumn) else "" for value in values]
+    return np.array([bool(_UNRECORDED.search(words_of(f"{read_as.name} {label}"))) for label in labels])
+
+
 def _empty_levels(sample: Sample, column: int, empty: Mask, rows: Mask) -> tuple[Condition, Mask] | None:
     """Gives the values with which these rows are empty, beyond chance, and the rows that have one."""
     rows = rows & sample.seen[column]
     codes = _codes(sample, column, rows)
     sizes = np.bincount(codes, minlength=sample.distinct[column])
     answers = np.bincount(codes, ~empty[rows], sample.distinct[column])
-    levels = (answers <= DIRTY_SHARE * sizes) & (sizes > 0)
+    levels = (answers <= DIRTY_SHARE * sizes) & (sizes > 0) & ~_says_unrecorded(sample, column)
     if sizes[levels].sum() < FEWEST_ROWS or answers[~levels].sum() < FEWEST_ANSWERS:
         return None
     surprise = -math.log(1 - answers[~levels].sum() / (sizes[~levels].sum() + 2))  # of one empty row elsewhere
