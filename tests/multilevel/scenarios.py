@@ -76,6 +76,15 @@ def recovery(random):
     return table, {"y": likelier_where_high(random, x)}, lambda t: clustered_slope(t.unit, t.y * 1.0, t.arm), true
 
 
+def remission(random):
+    """A yes-or-no state that differs much between patients, who drop out after a visit without it."""
+    unit, time = visits(120, 5)
+    state = -0.8 + 0.5 * time + random.normal(0, 1.5, 120)[unit] + random.normal(size=600) > 0
+    leaves = random.random((120, 5)) < np.where(state, 0.05, 0.3).reshape(120, 5)
+    gaps, true = {"y": (leaves.cumsum(1) > leaves).reshape(-1)}, ndtr(1.2 / np.sqrt(3.25))
+    return {"unit": unit, "time": time, "y": state}, gaps, lambda t: mean_of(t.y[t.time == 4].astype(float)), true
+
+
 def group_covariate(random):
     """A group-level predictor is missing for whole groups, more often where their outcomes are high."""
     unit, _ = visits(80, 6)
@@ -158,7 +167,7 @@ def three_levels(random):
 SCENARIOS = {
     scenario.__name__: scenario
     for scenario in (
-        *(trial, context, recovery, group_covariate, random_slopes, sloped_predictor),
+        *(trial, context, recovery, remission, group_covariate, random_slopes, sloped_predictor),
         *(persistence, serial_predictor, costs, counts, three_levels),
     )
 }

@@ -27,11 +27,11 @@ ROWS_FOR_A_NEIGHBOUR = 40
 NEIGHBOUR_LIMIT = 5.0  # in standard deviations
 NEIGHBOUR_REACH = 3.0  # in usual steps
 MOST_TRENDS = 4
-MOST_SLOPES = 2  # beside that of time
 MOST_STORED_SLOPES = 10  # A draw takes the square of this in time.
 SLOPE_CANDIDATES = 10
 SERIES_FOR_SLOPES = 5
-SLOPE_EVIDENCE = 1.0  # in standard errors. A needless slope costs little but time.
+# In standard errors, for the first slope beside that of time and for the second. A needless one costs only time.
+SLOPE_EVIDENCE = np.array([1.5, 3.0])
 
 
 @dataclass(frozen=True)
@@ -175,8 +175,8 @@ def _differ_in_slope(lines: Floats, trend: Floats, target: Floats, series: Group
     products = within[: len(lines)] * ridge_residuals(within[:-1], within[-1], 1.0)[0]
     excess = np.square(series.sums(products)) - series.sums(np.square(products))
     evidence = excess.sum(1) / (np.sqrt(np.square(excess).sum(1)) + 1e-12)
-    best = np.argsort(-evidence)[:MOST_SLOPES]
-    return best[evidence[best] > SLOPE_EVIDENCE]
+    best = np.argsort(-evidence)[: len(SLOPE_EVIDENCE)]
+    return best[evidence[best] > SLOPE_EVIDENCE[: len(best)]]
 
 
 def _straight_choice(terms: Indices) -> Choice:
@@ -217,6 +217,8 @@ def choose_predictors(
     if has_slopes and is_whole:
         candidates, trend = changing[:SLOPE_CANDIDATES], panel.time_terms[:1, 0, rows]
         slopes = candidates[_differ_in_slope(table.terms[candidates].take(rows, 1), trend, targets[0], seen.series)]
+        if table.bases[column].indicators:
+            slopes = slopes[:1]  # A category's cells say too little for more.
     found = Predictors(
         level, choice.design, means, _fit_neighbours(panel, neighbours), trends, slopes, bool(has_time and has_slopes)
     )

@@ -66,15 +66,24 @@ class Sites:
         self.weights = DAMPING * weights + (1 - DAMPING) * self.weights
         self.values += DAMPING * weights / np.where(self.seen, self.weights, 1) * (values - self.values)
 
+    def misfits(self, bounds: Floats, factors: Floats) -> Floats:
+        """How badly each level follows from the others, were all but the noise larger by each of the factors."""
+        mean, variance = self.mean[self.seen], np.square(self.deviation[self.seen]) - 1
+        low, high, _ = _in_lower_tail((bounds[:, None, self.seen] - mean) / np.sqrt(variance + factors[:, None] ** -2))
+        return -np.log(ndtr(high) - ndtr(low)).sum(1)
+
+    def stretch(self, factor: float) -> None:
+        self.weights, self.values = self.weights / factor**2, self.values * factor
+
 
 def threshold_steps(sites: Sites, ranks: Indices, thresholds: Floats, weights: Floats) -> Floats:
     """Gives Newton's step towards thresholds below which as many rows are expected as are found.
 
     `weights` is [steps, observed rows]. A common shift is left to the intercept.
     """
-    mean, deviation = sites.mean[0, sites.seen], sites.deviation[0, sites.seen]
+    mean, deviation = sites.mean[sites.seen], sites.deviation[sites.seen]
     scores = (thresholds[:, None] - mean) / deviation
-    below = ranks[sites.seen] <= np.arange(len(thresholds))[:, None]
+    below = ranks[sites.seen[0]] <= np.arange(len(thresholds))[:, None]
     slopes = (_density(scores) / deviation).sum(1) + 0.1
     steps = (weights @ (below - ndtr(scores)).T / slopes).clip(-1, 1)
     return steps - (steps @ slopes / slopes.sum())[:, None]

@@ -22,7 +22,9 @@ from imputo.numerics.laplace import Laplace
 from imputo.numerics.power_transform import PowerTransform
 
 MOST_NEWTON_STEPS = 3  # in a round
-SETTLED = 3.0  # A Newton step that gains less log-density than this is the round's last.
+SETTLED = 10.0  # A Newton step that gains less log-density than this is the last for some rounds.
+ROUNDS_AT_REST = 2
+STRETCHES = np.array([0.8, 1, 1.15, 1.3, 1.6, 2])
 NO_LIMIT = 1e100
 
 
@@ -35,6 +37,7 @@ class MixedModel:
 
     def __init__(self, nesting: Nesting, horseshoe: HorseshoePrior, variances: VarianceSampler) -> None:
         self.nesting, self.horseshoe, self.variances = nesting, horseshoe, variances
+        self.rest = 0  # the rounds until the variances' mode is sought again
 
     def covariance(self, terms: Terms, weights: Floats) -> Covariance:
         return Covariance(self.nesting, terms.slopes, self.variances.mode[None], weights)
@@ -50,9 +53,10 @@ class MixedModel:
         coefficients = self.mode + posterior.offsets(max(1, count), random)
         self.horseshoe.resample(coefficients[0], random)
         self.variances.observe(target - coefficients[0] @ design, terms.slopes, weights)
-        for _ in range(MOST_NEWTON_STEPS):
-            if self.variances.step() < SETTLED:
-                break
+        if count and self.rest:
+            self.rest -= 1
+        elif any(self.variances.step() < SETTLED for _ in range(MOST_NEWTON_STEPS)):
+            self.rest = ROUNDS_AT_REST
         return coefficients, self.variances.sample(count, random) if count else self.variances.mode[None]
 
 
@@ -116,9 +120,29 @@ class LevelSampler:
         self.values, self.is_count, self.ranks = ordered, is_count, ranks_among(ordered, values)
         shares = np.bincount(self.ranks[seen]).cumsum()[:-1] / seen.sum()
         self.thresholds = np.sqrt(2) * ndtri(shares)
-        self.sites = Sites(bounds_of(self.ranks, self.thresholds[None]), seen, np.zeros((1, len(values))))
+        self.sites = Sites(bounds_of(self.ranks, self.thresholds[None]), seen[None], np.zeros((1, len(values))))
         variances = VarianceSampler(nesting, seen, len(terms.slopes), None, random)
         self.model = MixedModel(nesting, HorseshoePrior(choice, int(seen.sum()), logistic=True), variances)
+
+    def _propagate(self, terms: Terms) -> None:
+        bounds, mean = bounds_of(self.ranks, self.thresholds[None]), self.model.mode @ terms.fixed[:, 0]
+        self.sites.update(bounds, self.model.covariance(terms, self.sites.weights), mean)
+
+    def _stretch(self) -> None:
+        """Where a level seldom changes within a group, the latent scale is large, and would take long to get there.
+
+        So all of it is stretched at once, as in parameter expansion (Liu, Rubin and Wu 1998).
+        """
+        model, stretched = self.model, self.model.variances.stretched(STRETCHES)
+        misfits = self.sites.misfits(bounds_of(self.ranks, self.thresholds[None]), STRETCHES)
+        misfits += model.variances.prior_misfit(stretched)
+        # The coefficients' prior variances are learned, so they only resist a sudden change.
+        misfits += (np.square(STRETCHES) / 2 - np.log(STRETCHES)) * (
+            np.square(model.mode) @ model.horseshoe.precisions()
+        )
+        factor, model.variances.mode = STRETCHES[misfits.argmin()], stretched[misfits.argmin()]
+        model.mode, self.thresholds = factor * model.mode, factor * self.thresholds
+        self.sites.stretch(factor)
 
     def _growth(self) -> float:
         """The spacing of the upper thresholds carries on."""
@@ -131,9 +155,11 @@ class LevelSampler:
     def sample(self, terms: Terms, count: int, random: np.random.Generator) -> LevelRegression:
         sites = self.sites
         coefficients, variances = self.model.sample(terms, sites.values, sites.weights, count, random)
-        bounds, mean = bounds_of(self.ranks, self.thresholds[None]), self.model.mode @ terms.fixed[:, 0]
-        for _ in range(2):
-            sites.update(bounds, self.model.covariance(terms, sites.weights), mean)
+        self._propagate(terms)
+        if not count:
+            self._stretch()
+            self._propagate(terms)
+            self._propagate(terms)
         # The first step is the estimate's, and the others are those of a Bayesian bootstrap (Rubin 1981).
         weights = random.standard_exponential((1 + len(coefficients), np.count_nonzero(sites.seen)))
         weights[0] = 1

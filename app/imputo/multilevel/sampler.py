@@ -31,8 +31,10 @@ from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
 from imputo.stored import stored
 
-OPENING_ROUNDS = 2
-WARM_UP_ROUNDS = 6
+OPENING_ROUNDS = 1
+WARM_UP_ROUNDS = 4
+FEWEST_ROUNDS = 4
+ROUND_COST = 12  # for a row and a regression, in units of `work`
 SWEEPS = 5
 CALLS_IN_A_SWEEP = 4096  # for random numbers, by one column
 ROWS_AT_ONCE = 20_000  # of all draws together
@@ -134,10 +136,10 @@ def _is_the_time(values: Floats, times: Floats | None) -> bool:
 
 
 def _rounds(rows: int, regressions: int, work: float) -> int:
-    for rounds in (24, 12, 6):
-        if 4 * rounds * regressions * (rows + 500) <= work:
+    for rounds in (4 * FEWEST_ROUNDS, 2 * FEWEST_ROUNDS):
+        if ROUND_COST * rounds * regressions * (rows + 500) <= work:
             return rounds
-    return 4
+    return FEWEST_ROUNDS
 
 
 def fit_multilevel_sampler(
@@ -184,12 +186,19 @@ def fit_multilevel_sampler(
             opening.append(sampler.model())
     samplers = [start(column, []) for column in forms]
     rounds = _rounds(len(values), sum(len(sampler.samplers) for sampler in samplers), work)
-    for done in range(WARM_UP_ROUNDS + rounds):
-        kept = 0 if done < WARM_UP_ROUNDS else SAMPLES // rounds
+    for done in range(WARM_UP_ROUNDS):
         for sampler in samplers:
-            model = sampler.sample(kept)
+            model = sampler.sample(0)
             # The first rounds are still far from their modes, and would spoil the good start.
             if done >= WARM_UP_ROUNDS // 2:
                 redraw(model)
         context.report((done + 1) / (WARM_UP_ROUNDS + rounds))
+    for done in range(rounds):
+        for sampler in samplers:
+            # A column without gaps is no link in the chain, and needs only a few rounds.
+            if redrawn[:, sampler.column].any():
+                redraw(sampler.sample(SAMPLES // rounds))
+            elif done % (rounds // FEWEST_ROUNDS) == 0:
+                sampler.sample(SAMPLES // FEWEST_ROUNDS)
+        context.report((WARM_UP_ROUNDS + done + 1) / (WARM_UP_ROUNDS + rounds))
     return MultilevelSampler(table.bases, constant_in, calendar, opening, [sampler.model() for sampler in samplers])

@@ -22,7 +22,8 @@ from imputo.multilevel.covariance import (
 from imputo.multilevel.nesting import Nesting
 from imputo.numerics.laplace import Laplace
 
-MOST_CELLS = 2000  # More would hardly change the draws, and a sample's own error is in its posterior.
+# A large table's variances are learned from a sample of its cells, whose own error is then in their posterior.
+FEWEST_NUMBERS, FEWEST_LEVELS, SHARE_OF_CELLS = 1000, 2000, 0.2
 FEWEST_SERIES = 40  # Long series are cut, so that a sample has as many as this.
 PRIOR_SIZE, LATENT_PRIOR_SIZE = 1.5, 5.0  # of a standard deviation
 USUAL_LOG_RATE, LOG_RATE_VARIANCE = -1.5, 6.0
@@ -30,18 +31,19 @@ LEAST_CURVATURE = 1.5  # The average information misses about so much of it wher
 NUDGE = 1e-3
 LONGEST_STEP = 3.0
 STEP_LENGTHS = np.array([[1.0], [0.5], [0.15]])
-PROPOSALS = 6
+SPARE_PROPOSALS = 2
 
 
-def _sample_of_rows(nesting: Nesting, seen: Mask, random: np.random.Generator) -> Indices:
+def _sample_of_rows(nesting: Nesting, seen: Mask, fewest: int, random: np.random.Generator) -> Indices:
     """Takes a stretch from each of some series."""
     series = nesting.series
     counts = series.sums(seen)
-    kept = counts.clip(max=MOST_CELLS // min(FEWEST_SERIES, np.count_nonzero(counts)))
-    if counts.sum() <= MOST_CELLS:
-        kept = counts.copy()
+    if counts.sum() <= fewest:
+        return np.arange(len(seen))
+    wanted = max(fewest, SHARE_OF_CELLS * counts.sum())
+    kept = counts.clip(max=wanted // min(FEWEST_SERIES, np.count_nonzero(counts)))
     order = random.permutation(len(series))
-    kept[order[kept[order].cumsum() - kept[order] >= MOST_CELLS]] = 0
+    kept[order[kept[order].cumsum() - kept[order] >= wanted]] = 0
     first = counts.cumsum() - counts + np.floor(random.random(len(series)) * (counts - kept + 1))
     through = seen.cumsum() - series.spread(first)
     return np.flatnonzero((through > 0) & (through - seen < series.spread(kept)))
@@ -66,7 +68,7 @@ class VarianceSampler:
         self, nesting: Nesting, seen: Mask, slopes: int, target: Floats | None, random: np.random.Generator
     ) -> None:
         """A latent regression has no target. Its noise is the unit of its scale, and its power is 1."""
-        self.rows = _sample_of_rows(nesting, seen, random)
+        self.rows = _sample_of_rows(nesting, seen, FEWEST_LEVELS if target is None else FEWEST_NUMBERS, random)
         self.nesting, depth = nesting.take(self.rows), len(nesting.levels)
         if target is None:
             self.mode: Floats = np.zeros(parameter_count(depth, slopes))
@@ -82,7 +84,7 @@ class VarianceSampler:
         self.prior_size = LATENT_PRIOR_SIZE if target is None else PRIOR_SIZE
         self.approximation: Laplace | None = None
 
-    def _prior_misfit(self, parameters: Floats) -> Floats:
+    def prior_misfit(self, parameters: Floats) -> Floats:
         misfits = np.square(parameters) / 2
         misfits[:, RATE] = np.square(parameters[:, RATE] - USUAL_LOG_RATE) / (2 * LOG_RATE_VARIANCE)
         logs = parameters[:, self.sizes]
@@ -94,6 +96,12 @@ class VarianceSampler:
         parameters[:, self.sizes] = parameters[:, self.sizes].clip(LEAST_LOG, GREATEST_LOG)
         return parameters
 
+    def stretched(self, factors: Floats) -> Floats:
+        """Gives the mode once for each factor, by which all but the noise have grown."""
+        parameters = np.tile(self.mode, (len(factors), 1))
+        parameters[:, self.sizes] += np.log(factors)[:, None] * self.free.any(0)[self.sizes]
+        return parameters
+
     def observe(self, residuals: Floats, slopes: Floats, weights: Floats) -> None:
         """Takes what the regression now leaves of the target, and the covariates with random slopes."""
         self.residuals, self.weights = residuals[..., self.rows], weights[..., self.rows]
@@ -101,7 +109,7 @@ class VarianceSampler:
 
     def _evaluate(self, parameters: Floats) -> tuple[Covariance, Floats]:
         covariance = Covariance(self.nesting, self.slopes, parameters, self.weights)
-        return covariance, covariance.misfit(self.residuals) + self._prior_misfit(parameters)
+        return covariance, covariance.misfit(self.residuals) + self.prior_misfit(parameters)
 
     def step(self) -> float:
         """Takes one Newton step, and gives the log-density that it gained."""
@@ -122,7 +130,8 @@ class VarianceSampler:
     def sample(self, count: int, random: np.random.Generator) -> Floats:
         if self.approximation is None:
             return np.tile(self.mode, (count, 1))
-        offsets = self.approximation.offsets(count + PROPOSALS, random)
+        offsets = self.approximation.offsets(2 * count + SPARE_PROPOSALS, random)
         proposed = self._bounded(offsets)
         importance = np.square(offsets @ self.approximation.factor.T).sum(1) / 2 - self._evaluate(proposed)[1]
-        return proposed[(importance + random.gumbel(size=(count, len(proposed)))).argmax(1)]
+        # This samples without replacement, since one proposal often has most of the weight.
+        return proposed[np.argsort(-importance - random.gumbel(size=len(proposed)))[:count]]
