@@ -123,6 +123,16 @@ def test_collinear_series_are_bridged_smoothly_from_a_rough_start():
         assert (table.ask / table.bid).between(0.99, 1.03).all()
 
 
+def test_a_later_and_wilder_period_gets_draws_that_follow_it():
+    random, time = np.random.default_rng(0), np.arange(600)
+    level = 100 + random.normal(np.where(time < 300, 0, 1), np.where(time < 300, 1, 5)).cumsum()
+    later = Related(pd.DataFrame({"time": time, "level": np.where(time % 5 == 2, np.nan, level)})[300:], time="time")
+    sampler = Related(pd.DataFrame({"time": time, "level": level})[:300], time="time").fit(work=LITTLE_WORK)
+    drawn = later.refined(sampler, later.first_draws(10))[:, 2::5, 1]
+    error = (drawn.mean(0) - level[302::5]).std()
+    assert error < 5 and 0.6 < drawn.std(0).mean() / error < 1.5
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_any_small_or_odd_table_gets_finite_draws(seed):

@@ -119,7 +119,7 @@ def _loadings(nesting: Nesting, slopes: Floats, parameters: Floats) -> list[tupl
 class Covariance:
     def __init__(self, nesting: Nesting, slopes: Floats, parameters: Floats, weights: Floats) -> None:
         """`slopes` has the covariates, as [slopes, draws, rows]. `weights` are relative to the noise's precision."""
-        self.noise = deviations(parameters[:, NOISE, None])
+        self.series, self.noise = nesting.series, deviations(parameters[:, NOISE, None])
         self.weights = weights / self.noise**2
         self.serial = None if nesting.times is None else SerialProcess(nesting, parameters, self.weights)
         self.effects: list[Effect] = []
@@ -166,6 +166,14 @@ class Covariance:
         for groups, loadings, _, _ in self.effects:
             product += loadings * groups.spread(groups.sums(loadings * values))
         return product
+
+    def squares(self, values: Floats, unexplained: Floats) -> Floats:
+        """[draws, series]: how surprising a series' values are. Each observed one is expected to add about 1."""
+        solved = self.weights * unexplained
+        for groups, loadings, _, _ in self.effects:
+            if groups is not self.series:
+                values = values - loadings * groups.spread(groups.sums(loadings * solved))
+        return self.series.sums(solved * values).clip(min=0)
 
     def variances(self) -> Floats:
         """This is Var[f | y]."""

@@ -7,15 +7,22 @@ products with time, as a trial's treatment does.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
 from imputo.artefact.errors import require
-from imputo.draws.terms import MOST_STRAIGHT_TERMS, Choice, Design, TermTable, choose_terms, ridge_residuals
-from imputo.multilevel.calendar import Calendar
+from imputo.draws.terms import (
+    FACTOR_LIMIT,
+    MOST_STRAIGHT_TERMS,
+    Choice,
+    Design,
+    TermTable,
+    choose_terms,
+    ridge_residuals,
+)
+from imputo.multilevel.calendar import TimeTerms
 from imputo.multilevel.nesting import Groups, Nesting
 from imputo.stored import stored
 
@@ -27,6 +34,8 @@ ROWS_FOR_A_NEIGHBOUR = 40
 NEIGHBOUR_LIMIT = 5.0  # in standard deviations
 NEIGHBOUR_REACH = 3.0  # in usual steps
 MOST_TRENDS = 4
+MOST_COURSE_TERMS = 21
+MOST_DRIFTS = 2
 MOST_STORED_SLOPES = 10  # A draw takes the square of this in time.
 SLOPE_CANDIDATES = 10
 SERIES_FOR_SLOPES = 5
@@ -40,7 +49,7 @@ class Panel:
 
     table: TermTable  # Its rows are those of one draw after another's.
     nesting: Nesting
-    calendar: Calendar | None
+    time: TimeTerms | None
 
     def lines(self, terms: Indices) -> Floats:
         """[terms, draws, rows]"""
@@ -50,13 +59,6 @@ class Panel:
     def update(self, column: int, rows: Mask, values: Floats) -> None:
         """Takes those rows' new values from [draws, rows]."""
         self.table.update(np.flatnonzero(np.tile(rows, len(values))), column, values[:, rows].reshape(-1))
-
-    @cached_property
-    def time_terms(self) -> Floats:
-        """[terms, 1, rows], the trend first"""
-        if self.calendar is None or self.nesting.times is None:
-            return np.zeros((0, 1, len(self.nesting)))
-        return self.calendar.terms(self.nesting, self.nesting.times)[:, None]
 
 
 class Terms(NamedTuple):
@@ -118,40 +120,49 @@ class Predictors:
     design: Design
     means: list[Means]  # for each level
     neighbours: Neighbours
-    trends: Indices  # the terms that have a product with time
+    trends: Indices  # the group-level terms that have a product with the trend
+    courses: Indices  # and with the broken line
+    drifts: Indices  # the other terms that have a product with the trend
     slopes: Indices  # the terms that have random slopes
     time_has_slopes: bool
 
+    def _added(self, panel: Panel) -> tuple[list[Floats], list[Floats]]:
+        """Gives the terms beside the design's: those with wide priors, and sets that shrink where they are needless."""
+        wide = [means(panel, groups) for means, groups in zip(self.means, panel.nesting.levels, strict=True)]
+        if self.level >= 0 or not (time := panel.time):
+            return wide, []
+        factor = time.trend.clip(-FACTOR_LIMIT, FACTOR_LIMIT)
+        wide += [time.trend, factor * panel.lines(self.trends)]
+        singles = np.concatenate([self.neighbours(panel), factor * panel.lines(self.drifts)])
+        courses = [time.course * line for line in panel.lines(self.courses)]
+        return wide, [time.course, *time.others, *courses, *singles[:, None]]
+
     def __call__(self, panel: Panel) -> Terms:
-        levels, slopes = panel.nesting.levels, panel.lines(self.slopes)
+        slopes, (wide, shrunk) = panel.lines(self.slopes), self._added(panel)
         _, draws, rows = slopes.shape
-        parts = [self.design(panel.table, np.arange(draws * rows)).reshape(-1, draws, rows)]
-        parts += [means(panel, groups) for means, groups in zip(self.means, levels, strict=True)]
+        design = self.design(panel.table, np.arange(draws * rows)).reshape(-1, draws, rows)
+        fixed = np.concatenate([design, *wide, *shrunk])
         if self.level >= 0:
-            starts = levels[self.level].starts
-            return Terms(np.concatenate(parts)[..., starts], slopes[..., starts])
-        if len(panel.time_terms):
-            times = np.broadcast_to(panel.time_terms, (len(panel.time_terms), draws, rows))
-            parts += [panel.lines(self.trends) * times[0], times, self.neighbours(panel)]
-            if self.time_has_slopes:
-                slopes = np.concatenate([times[:1], slopes])
-        return Terms(np.concatenate(parts), slopes)
+            starts = panel.nesting.levels[self.level].starts
+            return Terms(fixed[..., starts], slopes[..., starts])
+        if panel.time and self.time_has_slopes:
+            slopes = np.concatenate([panel.time.trend, slopes])
+        return Terms(fixed, slopes)
+
+    def prior(self, of_design: Choice, panel: Panel) -> Choice:
+        """Extends the design's groups of prior variances to the added terms."""
+        wide, shrunk = self._added(panel)
+        straight = sum(map(len, wide))
+        sizes = np.array([1] * straight + [len(terms) for terms in shrunk if len(terms)], int)
+        added = np.arange(len(sizes))
+        groups = np.append(of_design.groups, len(of_design.straight) + added.repeat(sizes))
+        return Choice(self.design, groups, np.append(of_design.straight, added < straight))
 
     def check(self, depth: int) -> None:
         require(len(self.means) == depth, "its sampler does not fit its groups")
         positive = [self.neighbours.scales, *(1 + means.extra_rows for means in self.means)]
         require(all((own > 0).all() for own in positive), "its sampler has a scale that is not positive")
         require(len(self.slopes) <= MOST_STORED_SLOPES, "its sampler has too many random slopes")
-
-    def prior(self, of_design: Choice, calendar: Calendar | None) -> Choice:
-        """Extends the design's groups of prior variances to the other terms. Only seasons and neighbours may shrink."""
-        wide, shrunk = [1] * sum(len(means.terms) for means in self.means), []
-        if calendar and self.level < 0:
-            wide += [1] * (len(self.trends) + 1)
-            shrunk = calendar.prior_groups() + [1] * (2 * len(self.neighbours.terms))
-        added = np.arange(len(wide) + len(shrunk))
-        groups = np.append(of_design.groups, len(of_design.straight) + added.repeat(np.array(wide + shrunk, int)))
-        return Choice(self.design, groups, np.append(of_design.straight, added < len(wide)))
 
 
 def _standardised(lines: Floats) -> Floats:
@@ -201,25 +212,34 @@ def choose_predictors(
 
     is_whole = level < 0 and not is_opening
     own = terms[fixed_at <= level % (depth + 1)]
-    choice = choose_terms(table, column, observed, unread) if is_whole else _straight_choice(own)
+    choice = choose_terms(table, column, observed, unread) if is_whole and others else _straight_choice(own)
     means = []
     for at, groups in enumerate(panel.nesting.levels):
         affordable = 0 if 0 <= level < at else min(MOST_MEANS, len(seen.levels[at]) // GROUPS_FOR_A_TERM)
         means.append(_fit_means(panel, groups, terms[fixed_at > at][:affordable]))
     changing, constant = terms[fixed_at == depth], terms[fixed_at < depth]
-    has_time = level < 0 and panel.calendar is not None
+    has_time = level < 0 and panel.time is not None
     has_slopes = level < 0 and np.count_nonzero(seen.series.sizes > 1) >= SERIES_FOR_SLOPES
-    neighbours = trends = slopes = terms[:0]
+    neighbours = trends = courses = drifts = slopes = terms[:0]
     if has_time:
         trends = constant[: min(MOST_TRENDS, len(seen.series) // (2 * GROUPS_FOR_A_TERM))]
-    if has_time and is_whole:
+    if panel.time and is_whole:
+        courses, drifts = trends[: MOST_COURSE_TERMS // max(1, len(panel.time.course))], changing[:MOST_DRIFTS]
         neighbours = changing[: min(MOST_NEIGHBOURS, len(rows) // ROWS_FOR_A_NEIGHBOUR)]
     if has_slopes and is_whole:
-        candidates, trend = changing[:SLOPE_CANDIDATES], panel.time_terms[:1, 0, rows]
+        candidates, trend = changing[:SLOPE_CANDIDATES], panel.time.trend[0, :, rows].T if panel.time else targets[:0]
         slopes = candidates[_differ_in_slope(table.terms[candidates].take(rows, 1), trend, targets[0], seen.series)]
         if table.bases[column].indicators:
             slopes = slopes[:1]  # A category's cells say too little for more.
     found = Predictors(
-        level, choice.design, means, _fit_neighbours(panel, neighbours), trends, slopes, bool(has_time and has_slopes)
+        level,
+        choice.design,
+        means,
+        _fit_neighbours(panel, neighbours),
+        trends,
+        courses,
+        drifts,
+        slopes,
+        bool(has_time and has_slopes),
     )
-    return found, found.prior(choice, panel.calendar)
+    return found, found.prior(choice, panel)

@@ -6,7 +6,7 @@ Gibbs sampler hundreds (Chib and Carlin 1999).
 """
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import boxcox, ndtri
 
 from imputo.array_types import Floats
 from imputo.draws.horseshoe import HorseshoePrior
@@ -25,6 +25,9 @@ MOST_NEWTON_STEPS = 3  # in a round
 SETTLED = 10.0  # A Newton step that gains less log-density than this is the last for some rounds.
 ROUNDS_AT_REST = 2
 STRETCHES = np.array([0.8, 1, 1.15, 1.3, 1.6, 2])
+SHORT_SERIES = 5  # One of fewer rows says little of its own variance.
+PRIOR_UNEVENNESS = 0.2  # v before any evidence, with the weight of one long series
+ROOM_BELOW = 30  # as a factor
 NO_LIMIT = 1e100
 
 
@@ -60,6 +63,15 @@ class MixedModel:
         return coefficients, self.variances.sample(count, random) if count else self.variances.mode[None]
 
 
+def _curved_towards_zero(transform: PowerTransform) -> PowerTransform:
+    """The smallest group's draws go below all observed values, where a straight tail would soon cross zero."""
+    power, shift, unit, low, high, _, *rest = transform.table
+    if transform.is_straight or shift:
+        return transform
+    low /= ROOM_BELOW
+    return PowerTransform(np.array([power, shift, unit, low, high, boxcox(low, power), *rest]))
+
+
 def _transform(values: Floats, design: Floats, nesting: Nesting) -> PowerTransform:
     """The power is judged by the changes within a series, since a few groups' levels say little of the noise."""
     later = np.flatnonzero(nesting.series.places())
@@ -71,6 +83,17 @@ def _transform(values: Floats, design: Floats, nesting: Nesting) -> PowerTransfo
     if changed.shape[1] <= 2 * len(design):
         return PowerTransform.fit(values)
     return PowerTransform.fit(values, lambda images: ridge_residuals(changed, changes(images), 1.0)[0])
+
+
+def _usual_rows(squares: Floats, counts: Floats) -> float:
+    """Where the series' variances have a mean of 1 and a variance of v, E[(squares - n)^2] = 2n + v n (n + 2).
+
+    The best linear estimate of one then counts the usual variance as 2 + 2 / v rows.
+    """
+    weights = 1 / np.square(counts + SHORT_SERIES)
+    excess = (weights * (np.square(squares - counts) - 2 * counts)).sum() + PRIOR_UNEVENNESS
+    unevenness = excess / ((weights * counts * (counts + 2)).sum() + 1)
+    return float(2 + 2 / max(unevenness, 1e-3))
 
 
 class NumberSampler:
@@ -88,20 +111,21 @@ class NumberSampler:
         # A series may go anywhere, but not across a spike beside the other values.
         self.low = float(known.min()) if (spikes < known.min()).any() else -NO_LIMIT
         self.high = float(known.max()) if (spikes > known.max()).any() else NO_LIMIT
-        self.transform = _transform(known, terms.fixed[:, 0, seen], nesting.take(np.flatnonzero(seen)))
+        self.transform = _curved_towards_zero(
+            _transform(known, terms.fixed[:, 0, seen], nesting.take(np.flatnonzero(seen)))
+        )
         self.target, self.weights = number_target(self.transform, values), seen[None].astype(float)
         variances = VarianceSampler(nesting, seen, len(terms.slopes), self.target, random)
         self.model = MixedModel(nesting, HorseshoePrior(choice, len(known), logistic=False), variances)
 
     def sample(self, terms: Terms, count: int, random: np.random.Generator) -> NumberRegression:
         coefficients, variances = self.model.sample(terms, self.target[None], self.weights, count, random)
-        covariance, residuals = (
-            self.model.covariance(terms, self.weights),
-            self.target - self.model.mode @ terms.fixed[:, 0],
-        )
-        noise = (residuals - covariance.draw(residuals[None], uniforms_of(random))) / covariance.noise
-        shape = noise_shape(noise[self.weights > 0])
-        return NumberRegression(coefficients, variances, self.transform, shape, self.low, self.high)
+        covariance, series = self.model.covariance(terms, self.weights), self.model.nesting.series
+        residuals = (self.target - self.model.mode @ terms.fixed[:, 0])[None]
+        noise = (residuals - covariance.draw(residuals, uniforms_of(random))) / covariance.noise
+        squares = covariance.squares(residuals, covariance.unexplained(residuals))
+        shape, usual_rows = noise_shape(noise[self.weights > 0]), _usual_rows(squares, series.sums(self.weights))
+        return NumberRegression(coefficients, variances, self.transform, shape, self.low, self.high, usual_rows)
 
 
 class LevelSampler:

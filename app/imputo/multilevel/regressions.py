@@ -4,6 +4,9 @@ A number is g(y) = x'b + f + e, with g a power transform, f as in `covariance`, 
 levels cut such a latent value at thresholds. A category or a spike is split off by a regression of two levels, and the
 next one takes the other rows, which is the continuation-ratio model (Agresti 2013).
 
+Some series are calmer than others, and a later period may be wilder than those of training. So the spread of a
+number's draws follows its own series' residuals, as in a Student's t process (Shah, Wilson and Ghahramani 2014).
+
 Each regression holds samples of its parameters, and `samples` says which each draw takes.
 """
 
@@ -22,7 +25,7 @@ from imputo.multilevel.probit import Sites, bounds_of, draw_between
 from imputo.numerics.power_transform import PowerTransform
 from imputo.stored import stored
 
-TARGET_LIMIT = 30.0  # in standard deviations. An absurd cell must not take its whole group with it.
+TARGET_LIMIT = 1000.0  # in standard deviations. A series may grow far, but an absurd cell must not overflow.
 PROPAGATION_STEPS = 4
 GIBBS_STEPS = 3
 MOST_STORED_SPLITS = 100
@@ -63,13 +66,18 @@ class NumberRegression:
     noise_shape: Floats  # [2, knots]: normal scores, and the residual at each
     low: float
     high: float
+    usual_rows: float  # A series' own variance is mixed with the usual one, as if that came from so many more rows.
 
     def draw(self, values: Floats, given: Given, effects: Floats | None) -> Drawn:
         """`values` has NaN in the gaps. A number's draw is exact, and needs no earlier effects."""
-        mean, covariance = given.mean(self.coefficients), given.covariance(self.variances, 1.0 - np.isnan(values))
-        effects = covariance.draw(number_target(self.transform, values) - mean, given.uniforms)
+        mean, seen, series = given.mean(self.coefficients), 1.0 - np.isnan(values), given.nesting.series
+        covariance, residuals = given.covariance(self.variances, seen), number_target(self.transform, values) - mean
+        effects, unexplained = covariance.draw(residuals, given.uniforms), covariance.unexplained(residuals)
         noise = covariance.noise * np.interp(ndtri(given.row_uniforms()), *self.noise_shape)
-        return Drawn(self.transform.inverse(mean + effects + noise).clip(self.low, self.high), effects)
+        ratios = (self.usual_rows + covariance.squares(residuals, unexplained)) / (self.usual_rows + series.sums(seen))
+        expected = residuals - unexplained
+        drawn = mean + expected + series.spread(np.sqrt(ratios)) * (effects - expected + noise)
+        return Drawn(self.transform.inverse(drawn).clip(self.low, self.high), effects)
 
 
 def ranks_among(ordered: Floats, values: Floats) -> Indices:
@@ -159,6 +167,8 @@ class ColumnModel:
         for own in self.regressions:
             sampled = [own.coefficients, own.variances, *([own.thresholds] if isinstance(own, LevelRegression) else [])]
             require(all(len(part) == samples > 0 for part in sampled), "its sampler lacks samples")
+        numbers = [own for own in self.regressions if isinstance(own, NumberRegression)]
+        require(all(own.usual_rows >= 1 for own in numbers), "its sampler has a scale that is not positive")
         if levels:
             last = self.regressions[-1]
             drawn = np.append(self.splits, last.values) if isinstance(last, LevelRegression) and not last.growth else -1

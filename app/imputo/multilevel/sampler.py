@@ -38,14 +38,18 @@ ROUND_COST = 12  # for a row and a regression, in units of `work`
 SWEEPS = 5
 CALLS_IN_A_SWEEP = 4096  # for random numbers, by one column
 ROWS_AT_ONCE = 20_000  # of all draws together
-ALIKE = 0.9999  # the correlation with the time above which a column is the time
 
 
-def _in_steps(nesting: Nesting, calendar: Calendar | None) -> Nesting:
+def _panel(tables: Floats, nesting: Nesting, bases: list[Basis], calendar: Calendar | None, clock: int | None) -> Panel:
+    """A row without a time takes the trend at its drawn time, but has no neighbours."""
+    table = TermTable(bases, tables.reshape(-1, len(bases)))
     if calendar is None:
-        return replace(nesting, times=None)
-    times = np.full(len(nesting), np.nan) if nesting.times is None else nesting.times
-    return replace(nesting, times=times / calendar.step)
+        return Panel(table, replace(nesting, times=None), None)
+    known = np.full(len(nesting), np.nan) if nesting.times is None else nesting.times
+    times = np.tile(known, (len(tables), 1))
+    if clock is not None:
+        np.copyto(times, tables[..., clock], where=np.isnan(known))
+    return Panel(table, replace(nesting, times=known / calendar.step), calendar.terms(nesting, times))
 
 
 def _uniforms(states: Floats, seed: int, column: int, sweep: int) -> Uniforms:
@@ -74,6 +78,7 @@ class MultilevelSampler:
     bases: list[Basis]
     constant_in: list[int]
     calendar: Calendar | None
+    clock: int | None  # the column that holds the times, if one does
     opening: list[ColumnModel]
     columns: list[ColumnModel]  # The other columns, such as the time, keep their first draws.
 
@@ -87,7 +92,7 @@ class MultilevelSampler:
         states = states[order] + nesting.series.places().astype(np.uint64)
         outermost = nesting.levels[0] if nesting.levels else nesting.series
         needed = np.flatnonzero(outermost.means(gaps.any(1)[order]))
-        nesting, order = _in_steps(nesting.take(needed), self.calendar), order[needed]
+        nesting, order = nesting.take(needed), order[needed]
         by_draw = RowNoise(noise.seed, states).uniform(needed, len(tables), column=0, stage=1)
         samples = np.resize(np.random.default_rng(noise.seed).permutation(self._samples()), len(tables))
         step = max(1, ROWS_AT_ONCE // len(order))
@@ -102,7 +107,7 @@ class MultilevelSampler:
 
     def _sweep(self, tables: Floats, gaps: Mask, nesting: Nesting, samples: Indices, states: Floats, seed: int) -> None:
         _share_constants(tables, gaps, nesting, self.constant_in)
-        panel = Panel(TermTable(self.bases, tables.reshape(-1, len(self.bases))), nesting, self.calendar)
+        panel = _panel(tables, nesting, self.bases, self.calendar, self.clock)
         effects = defaultdict[tuple[bool, int], dict[int, Floats]](dict)
         for sweep, models in enumerate([self.opening, *[self.columns] * SWEEPS]):
             for model in models:
@@ -118,6 +123,7 @@ class MultilevelSampler:
         indicators = zip((basis.indicators for basis in self.bases), levels, strict=True)
         require(all(0 <= used <= there for used, there in indicators), "its sampler does not fit its schema")
         require(all(-1 <= level < depth for level in self.constant_in), "its sampler does not fit its groups")
+        require(self.clock is None or 0 <= self.clock < len(levels), "its sampler does not fit its schema")
         if self.calendar:
             self.calendar.check()
         for models in (self.opening, self.columns):
@@ -128,11 +134,9 @@ class MultilevelSampler:
                 model.check(levels[model.column], depth, self._samples())
 
 
-def _is_the_time(values: Floats, times: Floats | None) -> bool:
-    if times is None:
-        return False
-    both = np.array([values, times])[:, ~np.isnan(values + times)]
-    return bool(both.size and np.ptp(both, axis=1).all() and np.corrcoef(both)[0, 1] > ALIKE)
+def _column_of(times: Floats, values: Floats) -> int | None:
+    known = ~np.isnan(times)
+    return next((column for column, own in enumerate(values[known].T) if (own == times[known]).all()), None)
 
 
 def _rounds(rows: int, regressions: int, work: float) -> int:
@@ -151,23 +155,26 @@ def fit_multilevel_sampler(
     """
     random, variables = context.random(), data.schema.variables
     nesting, order = Nesting.of(layout, np.arange(len(layout)))
-    values, completed, calendar = data.values[order], completed[order], None
+    values, completed, calendar, clock = data.values[order], completed[order], None, None
     if nesting.times is not None and not np.isnan(nesting.times).all():
-        calendar = Calendar.fit(nesting, nesting.times, layout.cycles)
+        calendar, clock = Calendar.fit(nesting, nesting.times, layout.cycles), _column_of(nesting.times, values)
     _share_constants(completed[None], np.isnan(values), nesting, constant_in)
-    table = TermTable(list(map(Basis.fit, completed.T, variables)), completed)
-    panel, observed = Panel(table, _in_steps(nesting, calendar), calendar), ~np.isnan(values)
+    bases = list(map(Basis.fit, completed.T, variables))
+    panel, observed = _panel(completed[None], nesting, bases, calendar, clock), ~np.isnan(values)
+    # The layout speaks for the columns of the groups and the time, so they are neither read nor drawn.
+    placing = {column for column, own in enumerate(variables) if own.role in ("group", "time") or column == clock}
     forms: dict[int, Form] = {}
     for column in np.argsort(-observed.sum(0), kind="stable").tolist():
         own = group_values(values[:, column], nesting, constant_in[column])
         form = form_of(own[~np.isnan(own)], variables[column])
-        if form and not _is_the_time(values[:, column], nesting.times):
+        if form and column not in placing:
             forms[column] = form
 
+    unread = {*data.schema.passive, *placing}
     redrawn = ~observed & ~data.schema.anchored(~observed)
 
     def start(column: int, later: list[int]) -> ColumnSampler:
-        chosen = choose_predictors(panel, column, observed, constant_in, {*later, *data.schema.passive}, bool(later))
+        chosen = choose_predictors(panel, column, observed, constant_in, {*later, *unread}, bool(later))
         return ColumnSampler(panel, column, values[:, column], forms[column], chosen, random)
 
     def redraw(model: ColumnModel) -> None:
@@ -201,4 +208,4 @@ def fit_multilevel_sampler(
             elif done % (rounds // FEWEST_ROUNDS) == 0:
                 sampler.sample(SAMPLES // FEWEST_ROUNDS)
         context.report((WARM_UP_ROUNDS + done + 1) / (WARM_UP_ROUNDS + rounds))
-    return MultilevelSampler(table.bases, constant_in, calendar, opening, [sampler.model() for sampler in samplers])
+    return MultilevelSampler(bases, constant_in, calendar, clock, opening, [sampler.model() for sampler in samplers])
