@@ -77,6 +77,13 @@ class RelatedCore(Core):
         context = self.related.context(data, layout, np.isnan(batch.values), look_ahead=True)
         return context.join(super().predict(batch), np.arange(len(layout)))
 
+    def copies(self, data: Matrix, request: FillRequest) -> Floats:
+        """Gives the values with each constant's gaps copied from its group, as `fill` would fill them."""
+        values, layout = self.history.added_to(data.values, request.layout or self._lone_rows(len(data.values)))
+        nothing = np.zeros(values.shape, bool)
+        context = self.related.context(Matrix(values, data.schema), layout, nothing, request.look_ahead)
+        return context.data.values[context.places[: len(data.values)]]
+
     def fill(self, data: Matrix, wanted: Mask, request: FillRequest) -> dict[int, FilledColumn]:
         if not wanted.any():
             return {}
