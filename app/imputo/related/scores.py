@@ -18,7 +18,6 @@ from imputo.stored import stored
 
 MOST_INDICATORS = 4
 LARGEST_SCORE = 100.0
-TRANSFORM_ROWS = 5000
 
 
 def _transform(values: Floats, panel: Panel) -> PowerTransform:
