@@ -80,6 +80,39 @@ def test_an_existing_model_is_scored_on_new_rows_and_is_wrong_on_categories_that
     assert columns_of(model)["size"]["cells"] == 80
 
 
+def orders(count):
+    """The total follows from two other columns, and only large orders have a courier's fee."""
+    random = np.random.default_rng(0)
+    net, tax, fee = random.uniform(1, 100, (3, count)).round(2).tolist()
+    return [
+        {"net": net[row], "tax": tax[row], "total": round(net[row] + tax[row], 2)}
+        | ({"size": "large", "fee": fee[row]} if row % 5 < 3 else {"size": "small", "fee": None})
+        for row in random.permutation(count)
+    ]
+
+
+def test_the_mean_gets_no_help_from_rules_and_cells_that_do_not_apply_are_no_pattern():
+    found = compare(orders(300), fitting={"rules": ["total == net + tax"]})
+    assert found["mechanism"] == "mcar" and columns_of(found["ranking"][0])["total"]["error"] > 0.8
+    assert compare(orders(300), fitting={"find_rules": False})["mechanism"] == "patterns"
+
+
+def test_rules_that_name_the_target_are_left_out():
+    rules, columns = ["total == net + tax", "fee >= 0"], {"fee": {"applies_if": "total > 0"}}
+    assert compare(orders(100), columns=columns, fitting={"rules": rules}, target="total")["ranking"][0]["downstream"]
+    with pytest.raises(InvalidInputError, match=r"rules\.2"):
+        compare(orders(100), fitting={"rules": [*rules, "nett > 0"]}, target="total")
+
+
+def test_a_hidden_cell_that_comes_back_empty_is_wrong():
+    model = train(orders(300), columns={"fee": {"applies_if": "size == 'large'"}})
+    rows = [row | {"size": "small", "fee": 50.0 + row["net"], "net": row["net"] + 1000} for row in orders(200)]
+    entries = compare(rows, model, mechanism="mcar", rate=0.05)["ranking"]
+    fee = next(columns_of(entry)["fee"] for entry in entries if entry["is_model"])
+    assert [entry["overall"]["unfilled"] for entry in entries if entry["is_baseline"]] == [0]
+    assert fee["unfilled"] >= 8 and fee["right"] <= 1 - fee["unfilled"] / fee["cells"] and fee["error"] > 0.5
+
+
 def test_self_masking_shows_what_random_masks_hide():
     rows = [{"x": x} for x in np.random.default_rng(0).normal(size=1000).tolist()]
     random, selfish = (compare(rows, mechanism=name, rate=0.5)["ranking"][0]["overall"] for name in ("mcar", "mnar"))

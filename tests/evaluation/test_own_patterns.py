@@ -11,7 +11,7 @@ from tests.samples import fill, garden, train
 
 
 def hide(values, gaps, share=0.2):
-    patterns = OwnPatterns.of(matrix(np.where(gaps, np.nan, values)))
+    patterns = OwnPatterns.of(matrix(np.where(gaps, np.nan, values)), gaps)
     hidden, scored = patterns.hide(np.ones(values.shape[1], bool), share, np.random.default_rng(1))
     assert not (hidden & gaps).any() and not (scored & ~hidden).any() and scored.any(0).all()
     return hidden, scored

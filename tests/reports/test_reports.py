@@ -1,4 +1,5 @@
 import base64
+import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -19,7 +20,7 @@ from imputo.reports.pages import labels, number, share
 from imputo.reports.verdicts import judge, stronger_baseline
 from imputo.schema.detection.types import each_typed
 from tests.browser import browsing
-from tests.evaluation.test_comparison import compare
+from tests.evaluation.test_comparison import compare, orders
 from tests.evaluation.test_related_rows import ROLES, readings, with_outages
 from tests.samples import garden, train, with_gaps
 
@@ -138,8 +139,13 @@ def test_a_model_report_leads_with_the_real_gaps_and_names_those_that_stay():
     lead = words(on_model(model, ["luck"]))
     assert f"has 170 gaps, and the model fills 50. Expect about {right} of its fills to be right." in lead
     assert "It leaves 120 gaps unfilled: note (120)." in lead and "/models/x/report?column=easy" in lead
-    model.schema.variables[1].not_applicable_share = 0.2
-    assert "has 130 gaps, and the model fills 10" in words(on_model(model, ["luck"]))
+
+
+def test_a_model_report_lists_the_rules_and_counts_no_gap_where_a_column_does_not_apply():
+    model = train(orders(300), rules=["total == net + tax"])
+    page, rules = html.unescape(words(on_model(model, ["fee"]))), model.summary()["rules"]
+    assert "no gaps to fill" in page and "In fee, it leaves 120 cells empty as not applicable." in page
+    assert len(rules) >= 2 and all(rule["meaning"] in page for rule in rules)
 
 
 def test_a_model_report_says_which_columns_are_predicted_no_better_than_by_the_mean():

@@ -1,6 +1,6 @@
 """What all candidates of an evaluation share: the rows, the columns' types and roles, and the target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ from imputo.imputer.fitting import fit
 from imputo.imputer.model import FittedModel
 from imputo.imputer.request import ReadColumn, read_columns
 from imputo.parsing.category_column import CategoryColumn
+from imputo.rules.declared import check_declared_rules
 from imputo.schema.detection.types import type_column
 from imputo.schema.options import UNDECLARED, ColumnOptions, DeclaredRule, check_declared_names
-from imputo.schema.variables import Role
 from imputo.tables.table import Table, match_names, sample_rows
 
 MOST_CELLS = 5_000_000
@@ -56,8 +56,26 @@ def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) ->
     return Target(typed.usable_values, is_class)
 
 
-def _with_roles(declared: dict[str, ColumnOptions], roles: dict[str, Role]) -> dict[str, ColumnOptions]:
-    return declared | {name: declared.get(name, UNDECLARED).model_copy(update={"role": roles[name]}) for name in roles}
+def _declaring(declared: dict[str, ColumnOptions], option: str, values: Mapping[str, str]) -> dict[str, ColumnOptions]:
+    return declared | {
+        name: declared.get(name, UNDECLARED).model_copy(update={option: values[name]}) for name in values
+    }
+
+
+def _within(training: Training, names: list[str], kept: list[str]) -> Training:
+    """Leaves out what is declared of other columns than the kept ones, and each rule or condition that names one."""
+
+    def is_within(columns: dict[str, ColumnOptions], rules: list[DeclaredRule]) -> bool:
+        return check_declared_rules(names, columns, rules)[1] <= set(kept)
+
+    check_declared_rules(names, training.columns, training.rules or [])  # Its errors give each rule's own number.
+    columns = {
+        name: given if is_within({name: given}, []) else given.model_copy(update={"applies_if": None})
+        for name, given in training.columns.items()
+        if name in kept
+    }
+    rules = training.rules and [rule for rule in training.rules if is_within({}, [rule])]
+    return training._replace(columns=columns, rules=rules)
 
 
 @dataclass(frozen=True)
@@ -81,8 +99,10 @@ class Bench:
     ) -> FittedModel:
         training = self.training
         if method == BASELINE:  # It stays the plain mean, with no help from related rows or rules.
-            roles: dict[str, Role] = dict.fromkeys(self.related.roles if self.related else (), "predictor")
-            training = training._replace(columns=_with_roles(training.columns, roles), rules=[], find_rules=False)
+            keys = self.related.roles if self.related else {}
+            columns = _declaring(training.columns, "role", dict.fromkeys(keys, "predictor"))
+            columns = _declaring(columns, "applies_if", dict.fromkeys(holed.columns, "True"))
+            training = training._replace(columns=columns, rules=[], find_rules=False)
         return fit(holed, method, options=options, like=self.reference, seed=seed, report=report, **training._asdict())
 
 
@@ -91,9 +111,9 @@ def prepare(table: Table, options: EvaluateOptions, training: Training, model: F
     check_declared_names(names, [*training.columns, *([] if options.target is None else [options.target])])
     modelled = set(match_names(model.column_names, names).values() if model else names)
     kept = [name for name in names if name in modelled and name != options.target]
-    declared = {name: given for name, given in training.columns.items() if name in kept}
+    declared, training = training.columns, _within(training, names, kept)
     unseen = new_rows(model, table) if model else None
-    related = find_related_rows(table.select(kept), declared, model, training.find_structure, seed)
+    related = find_related_rows(table.select(kept), training.columns, model, training.find_structure, seed)
     most_rows = min(options.rows, MOST_CELLS // len(names))
     testable = np.arange(table.row_count) if unseen is None else unseen
     if related:
@@ -102,13 +122,13 @@ def prepare(table: Table, options: EvaluateOptions, training: Training, model: F
         rows = np.union1d(tested, related.nearest(tested, learned, most_rows))
         related = related.take(rows)
         if training.find_structure:
-            declared = _with_roles(declared, related.roles)
+            training = training._replace(columns=_declaring(training.columns, "role", related.roles))
     else:
         rows = tested = testable[sample_rows(len(testable), most_rows, seed)]
     sample = table.take(rows)
-    target = None if options.target is None else _read_target(sample, options.target, training.columns)
+    target = None if options.target is None else _read_target(sample, options.target, declared)
     # The structure is settled now, so that all candidates and masks go by the same one.
-    training, sample = training._replace(columns=declared, find_structure=False), sample.select(kept)
+    training, sample = training._replace(find_structure=False), sample.select(kept)
     reference = model or fit(sample, BASELINE, **training._asdict())
     training_rows = None if unseen is None else table.row_count - len(unseen)
     return Bench(sample, np.searchsorted(rows, tested), related, reference, training, target, training_rows)

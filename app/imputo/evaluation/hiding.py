@@ -56,13 +56,16 @@ class Hider:
         self.names, self._scorable = [read.column.name for read in reads], np.array(enough)
         self._row_count = len(reads[0].values)
         self._values = np.column_stack([_known_cells(read)[rows] for read in reads])
-        gaps = np.isnan(self._values)
+        known, gaps = ~np.isnan(self._values), np.isnan(self._values)
+        for index, read in enumerate(reads):
+            if read.not_applicable is not None:
+                gaps[read.not_applicable[rows], index] = False
         if self.mechanism == "patterns" and not gaps[:, self._scorable].any():
             self.mechanism = "mcar" if layout is None or layout.times is None else "runs"
-        self._stretches = None if layout is None else StretchHider(layout.take(rows), ~gaps, gaps)
+        self._stretches = None if layout is None else StretchHider(layout.take(rows), known, gaps)
         self._patterns = None
         if self.mechanism == "patterns" and layout is None:
-            self._patterns = OwnPatterns.of(Matrix(self._values, Schema([read.variable for read in reads])))
+            self._patterns = OwnPatterns.of(Matrix(self._values, Schema([read.variable for read in reads])), gaps)
 
     def _by_name(self, cells: Mask) -> dict[str, Mask]:
         in_table = np.zeros((self._row_count, len(self.names)), bool)

@@ -16,13 +16,14 @@ LEAST_ROOM = 0.25  # A column without gaps loses at least this part of the asked
 
 
 class OwnPatterns(NamedTuple):
-    gaps: Mask
+    known: Mask
+    gaps: Mask  # A cell that does not apply is neither known nor a gap.
     runs: Runs | None
     copies: NearCopies | None
 
     @classmethod
-    def of(cls, data: Matrix) -> Self:
-        return cls(np.isnan(data.values), find_runs(data), find_near_copies(data))
+    def of(cls, data: Matrix, gaps: Mask) -> Self:
+        return cls(~np.isnan(data.values), gaps, find_runs(data), find_near_copies(data))
 
     def _takers(self, random: np.random.Generator) -> Indices:
         """The rows that may take a pattern, in turn.
@@ -46,7 +47,7 @@ class OwnPatterns(NamedTuple):
                 patterns = self.gaps[np.roll(self.runs.order, random.integers(len(takers)))]
             else:
                 patterns = self.gaps[random.choice(donors, len(takers))]
-            fresh = patterns & ~self.gaps[takers] & ~scored[takers]
+            fresh = patterns & self.known[takers] & ~scored[takers]
             fresh &= fresh.cumsum(0) <= lacking
             taken = fresh.any(1)
             hidden[takers[taken]] |= patterns[taken]
@@ -63,7 +64,7 @@ class OwnPatterns(NamedTuple):
 
     def hide(self, scorable: Mask, share: float, random: np.random.Generator) -> tuple[Mask, Mask]:
         """Gives the cells to hide, and those among them to score. The others only keep them company."""
-        known = ~self.gaps
+        known = self.known
         hidden, scored = self._copy_patterns(scorable * np.ceil(share * known.sum(0)).astype(int), random)
         # Columns without gaps are tested in other rows, so that the real patterns stay as they are.
         untouched = hidden.sum(1) == 0

@@ -20,7 +20,7 @@ _LENGTHS = ("mae", "rmse", "interval_width")
 
 
 class Fills(NamedTuple):
-    """Of one column's scored cells. A cell that came back empty has NaN, and the certainty 0."""
+    """Of one column's scored cells. A cell that came back empty has NaN, and the certainty 0 if none was stated."""
 
     values: Floats
     certainty: Floats | None = None
