@@ -32,8 +32,8 @@ def test_a_predictor_informs_the_fills_and_keeps_its_gaps():
         fill(model, [{"tall": 45, "width": None}])
 
 
-def nightly(zips, days, **more):
-    return [{"zip": zips[n % len(zips)], "day": days[n % len(days)], "bmi": 20 + n % 9} | more for n in range(40)]
+def nightly(areas, days, **more):
+    return [{"area": areas[n % len(areas)], "day": days[n % len(days)], "bmi": 20 + n % 9} | more for n in range(40)]
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +49,14 @@ def test_like_keeps_the_settings_and_reports_the_differences(monday):
     tuesday = train(rows, like=monday)
     wednesday = train(rows, like=tuesday, columns={"bmi": {"max": 70}})
     for model, most in ((tuesday, 80), (wednesday, 70)):
-        zip_code, day, bmi, _ = model.describe()
-        assert (zip_code["type"], day["day_first"], bmi["type"]) == ("category", True, "number")
+        area, day, bmi, _ = model.describe()
+        assert (area["type"], day["day_first"], bmi["type"]) == ("category", True, "number")
         assert (bmi["min"], bmi["max"], bmi["tolerance"]) == (0, most, 2)
     assert warning_codes(tuesday) - {("not_used", "new")} == {
         ("column_removed", "old"),
         ("column_added", "new"),
-        ("type_kept", "zip"),
-        ("categories_changed", "zip"),
+        ("type_kept", "area"),
+        ("categories_changed", "area"),
     }
 
 

@@ -77,6 +77,20 @@ def test_a_close_correlation_is_no_formula(random):
     assert not kinds(search(a=a.round(1), b=b.round(1), c=near[0].round(1), d=near[1].round()))
 
 
+def test_a_point_on_a_smooth_curve_is_no_mean_of_its_neighbours(random):
+    level, slope = random.normal(130, 25, ROWS), random.normal(0, 4, ROWS)
+    heights = {f"at{step}": (level + slope * step + random.normal(0, 0.35, ROWS)).round() for step in range(3)}
+    assert not kinds(search(dirty=0, **heights))
+
+
+def test_a_flag_that_is_constant_in_the_complete_rows_hides_no_formula(random):
+    listed, wait = random.integers(2000, size=ROWS), random.geometric(0.03, ROWS)
+    done = random.random(ROWS) < 0.7
+    columns = {"done": done, "listed": days(listed), "operated": np.where(done, days(listed + wait), None)}
+    [rule] = search(gaps=0, dirty=0, **columns, wait=np.where(done, wait, None)).sums
+    assert rule.coefficients == {1: -1, 2: 1}
+
+
 def test_an_answer_that_seldom_changes_is_no_copy(random):
     before = random.random(ROWS) < 0.5
     assert not kinds(search(dirty=0, first=before, second=before ^ (random.random(ROWS) < 0.04)))

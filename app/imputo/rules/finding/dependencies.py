@@ -92,15 +92,15 @@ def _inverse(gram: Floats) -> Floats:
 
 
 def _backward_elimination(gram: Floats, moments: Floats, least_loss: float) -> Indices:
-    """Gives the terms that stay when all are dropped in turn whose loss adds less than this to the sum of squares."""
+    """Drops in turn the terms whose loss adds less than this to the sum of squares. The last, the constant, stays."""
     kept = np.arange(len(gram))
-    while len(kept):
+    while len(kept) > 1:
         inverse = _inverse(gram[np.ix_(kept, kept)])
-        losses = (inverse @ moments[kept]) ** 2 / inverse.diagonal()
+        losses = ((inverse @ moments[kept]) ** 2 / inverse.diagonal())[:-1]
         if losses.min() >= least_loss:
             break
         kept = np.delete(kept, losses.argmin())
-    return kept
+    return kept[:-1]
 
 
 class _Fit(NamedTuple):
@@ -193,10 +193,8 @@ class Dependencies:
         return others[shares.argmax()] if shares.max() > 0.25 else None
 
     def _pruned(self, columns: list[int], fit: _Fit) -> list[int]:
-        weighted = fit.design.T * fit.weights
-        gram = weighted @ fit.design
-        gram = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1]) / gram[-1, -1]
-        kept = _backward_elimination(gram, gram @ fit.coefficients[:-1], (SIGNIFICANT * max(fit.scale, 2e-5)) ** 2)
+        gram = (fit.design.T * fit.weights) @ fit.design
+        kept = _backward_elimination(gram, gram @ fit.coefficients, (SIGNIFICANT * max(fit.scale, 2e-5)) ** 2)
         return [columns[0], *np.array(columns[1:])[kept].tolist()]
 
     def exact(self, columns: list[int], among: list[int]) -> Dependency | None:

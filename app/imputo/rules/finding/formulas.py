@@ -100,14 +100,21 @@ def _is_beyond_chance(cells: Floats, misses: Floats, shuffled: list[Floats], ver
     breaks = [np.count_nonzero(~(own <= verdict.tolerance)) for own in shuffled]
     if min(breaks) < 12 * (broken - math.sqrt(broken)) + 4:
         return False
-    # Dirt lands anywhere, while the rows that break a mere good fit stay close.
-    if fitted and broken > 3 and np.median(misses[~verdict.obeying]) < 0.1 * np.median(shuffled[0]):
+    # Dirt lands anywhere, while the rows that break a mere good fit stay close, as a smooth curve's points do.
+    rows, usual_miss = cells.shape[1], np.median(shuffled[0])
+    if fitted and broken > 3 and np.median(misses[~verdict.obeying]) < 0.1 * usual_miss:
         return False
-    rows = cells.shape[1]
+    close = np.count_nonzero(~verdict.obeying & (misses <= 3 * verdict.tolerance))
+    if close > max(broken / 2, rows / 200) and np.median(verdict.tolerance) > 0.01 * usual_miss:
+        return False
     fresh = rows - broken
     if fitted or verdict.rounded_columns:  # Each fitted number can make one row obey, and with it all its copies.
         fresh = len(np.unique(np.sqrt(np.arange(len(cells)) + math.pi) @ cells[:, verdict.obeying])) - fitted
     return fresh * -math.log(1 - max(breaks) / (rows + 2)) >= LEAST_SURPRISE
+
+
+def _has_unknown_rounding(sample: Sample, columns: list[int]) -> bool:
+    return any(sample.variables[column].kind == "number" and not sample.steps[column] for column in columns)
 
 
 def _are_few_answers(sample: Sample, columns: list[int]) -> bool:
@@ -126,7 +133,7 @@ def _sum(sample: Sample, columns: list[int], cells: Floats, coefficients: Floats
     residuals = differences - constant
     fitted = _count_fitted(coefficients) + int(constant % 1 != 0)
     ladder = _ladder(float_error, steps[0], np.full(len(target), abs(coefficients) @ steps[1:] / 2))
-    if fitted or any(sample.variables[own].kind == "number" and not sample.steps[own] for own in columns):
+    if _has_unknown_rounding(sample, columns):
         ladder += [(ladder[1][0] + share * spread, 2) for share in (FINE / 100, FINE / 10, FINE)]
     is_copy = coefficients.tolist() == [1] and not constant and steps[0] == steps[1]
     if fitted:
@@ -161,7 +168,8 @@ def _product(sample: Sample, columns: list[int], cells: Floats, powers: Floats) 
     misses, fitted = abs(target - expected), _count_fitted(np.array([factor]))
     # Numbers that are written with six digits, or were stored in 32 bits, are off in proportion to their size.
     ladder = _ladder(1e-5 * abs(target), steps[0], shares * abs(expected))
-    ladder.append((ladder[1][0] + FINE * abs(target), 2))
+    if _has_unknown_rounding(sample, columns):
+        ladder.append((ladder[1][0] + FINE * abs(target), 2))
     widest = WIDEST_TOLERANCE_OF_ONE_FITTED if fitted else WIDEST_TOLERANCE
     verdict = _tightest(misses, ladder, widest * _spread(target))
     shuffled = [abs(target - expected / own * np.roll(own, 1)) for own in factors]

@@ -75,6 +75,15 @@ def _has_an_edge(low: Floats, high: Floats, step: float, fresh_share: float) -> 
     return bool((ratios > 0).any()) and _presses_against_zero(ratios, 0.0, fresh_share)
 
 
+def _breaks_stay_close(low: Floats, high: Floats, random: np.random.Generator) -> bool:
+    """A wrong or a swapped cell lands far past the edge, and the rows that break a mere habit do not."""
+    excess, if_shuffled = low - high, low - random.permutation(high)
+    if not (if_shuffled > 0).any():
+        return True
+    by_chance, if_swapped = np.median(if_shuffled[if_shuffled > 0]), np.median(-excess[excess < 0])
+    return bool(np.median(excess[excess > 0]) < max(0.2 * by_chance, 0.4 * min(by_chance, if_swapped)))
+
+
 def _order(sample: Sample, lower: int, upper: int) -> Order | None:
     rows = sample.seen[lower] & sample.seen[upper]
     low, high = sample.amounts[lower, rows], sample.amounts[upper, rows]
@@ -90,11 +99,8 @@ def _order(sample: Sample, lower: int, upper: int) -> Order | None:
     fresh_share = max(independent_share(low), independent_share(high))
     if if_shuffled * fresh_share < FEWEST_EXPECTED_BREAKS:
         return None
-    # Dirt lands anywhere, while the rows that break a mere habit stay close. Dates are also swapped by mistake.
-    if broken >= 5 and not sample.is_date(lower):
-        excess, by_chance = low - high, low - sample.random.permutation(high)
-        if np.median(excess[excess > 0]) < 0.2 * np.median(by_chance[by_chance > 0]):
-            return None
+    if broken >= 3 and not sample.is_date(lower) and _breaks_stay_close(low, high, sample.random):
+        return None
     names, steps = (sample.columns[lower].name, sample.columns[upper].name), sample.steps[[lower, upper]]
     reaches_the_whole = _are_part_and_whole(*names) and np.mean((low <= high) & (low > 0.5 * high)) > 0.02
     is_named = sample.is_date(lower) or _are_ends(*names) or reaches_the_whole
