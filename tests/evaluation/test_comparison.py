@@ -91,6 +91,7 @@ def orders(count):
     ]
 
 
+@pytest.mark.slow
 def test_the_mean_gets_no_help_from_rules_and_cells_that_do_not_apply_are_no_pattern():
     found = compare(orders(300), fitting={"rules": ["total == net + tax"]})
     assert found["mechanism"] == "mcar" and columns_of(found["ranking"][0])["total"]["error"] > 0.8

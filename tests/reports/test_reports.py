@@ -141,6 +141,7 @@ def test_a_model_report_leads_with_the_real_gaps_and_names_those_that_stay():
     assert "It leaves 120 gaps unfilled: note (120)." in lead and "/models/x/report?column=easy" in lead
 
 
+@pytest.mark.slow
 def test_a_model_report_lists_the_rules_and_counts_no_gap_where_a_column_does_not_apply():
     model = train(orders(300), rules=["total == net + tax"])
     page, rules = html.unescape(words(on_model(model, ["fee"]))), model.summary()["rules"]

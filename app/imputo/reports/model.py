@@ -1,8 +1,9 @@
 """The report on a model: how well it fills its table's gaps, and whether its certainty holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,8 @@ class _Column:
 class _Outlook(NamedTuple):
     """What to expect of the fills of the table's own gaps."""
 
-    right: float
-    baseline_right: float
+    right: float | None
+    baseline_right: float | None
     certainty: float
     coverage: float | None
     calibration_error: float
@@ -85,24 +86,25 @@ def _columns(model: FittedModel, structure: dict[str, Any]) -> list[_Column]:
 def _outlook(columns: list[_Column]) -> _Outlook | None:
     """Each column counts by its gaps, since those that are easy to predict often have none. Without any, all do."""
     fillable = [(column.tested, column.gaps) for column in columns if column.tested and column.variable.fillable]
-    weighed = [(tested, gaps) for tested, gaps in fillable if gaps] or [(tested, 1) for tested, _ in fillable]
+    with_gaps = [(tested, gaps) for tested, gaps in fillable if gaps] or [(tested, 1) for tested, _ in fillable]
+    weighed = [(tested, gaps) for tested, gaps in with_gaps if len(tested.evidence.right)]
     if not weighed:
         return None
 
-    def mean(figures: list[float | None]) -> float:
-        known = [(figure, gaps) for figure, (_, gaps) in zip(figures, weighed, strict=True) if figure is not None]
-        return sum(figure * gaps for figure, gaps in known) / sum(gaps for _, gaps in known)
+    def mean(figure: Callable[[_Tested], float | None]) -> float | None:
+        known = [(value, gaps) for tested, gaps in weighed if (value := figure(tested)) is not None]
+        return fmean([value for value, _ in known], [gaps for _, gaps in known]) if known else None
 
-    evidence, coverages = [tested.evidence for tested, _ in weighed], [tested.coverage for tested, _ in weighed]
-    certainty, right = np.concatenate([own.certainty for own in evidence]), np.concatenate([e.right for e in evidence])
-    sampled = np.array([len(own.right) for own in evidence])
+    certainty = np.concatenate([tested.evidence.certainty for tested, _ in weighed])
+    right = np.concatenate([tested.evidence.right for tested, _ in weighed])
+    sampled = np.array([len(tested.evidence.right) for tested, _ in weighed])
     weights: Floats = np.repeat(np.array([gaps for _, gaps in weighed]) / sampled, sampled)
     weights /= weights.mean()
     return _Outlook(
-        right=mean([own.accuracy.right for own in evidence]),
-        baseline_right=mean([tested.baseline.right for tested, _ in weighed]),
+        right=mean(lambda tested: tested.evidence.accuracy.right),
+        baseline_right=mean(lambda tested: tested.baseline.right),
         certainty=float(np.average(certainty, weights=weights)),
-        coverage=mean(coverages) if any(own is not None for own in coverages) else None,
+        coverage=mean(lambda tested: tested.coverage),
         calibration_error=calibration_error(certainty, right, weights),
         pictures=model_plots.calibration_pictures(certainty, right, weights),
     )
