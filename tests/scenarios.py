@@ -89,7 +89,37 @@ def rating(random):
     return table, lambda t: first_slope(t.outcome, t.rating.map(RATINGS.index), t.age), 0.5
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (confounder, odds, interaction, costs, visits, rating)}
+def derived(random):
+    """The predictor is computed from two columns. It is missing with the weight, and each of the three at times."""
+    height, age = random.normal(170, 9, ROWS).round(1), random.normal(size=ROWS)
+    weight = (np.exp(random.normal(3.2 + 0.05 * age, 0.15)) * (height / 100) ** 2).round(1)
+    bmi = (weight / (height / 100) ** 2).round(2)
+    pressure = 0.2 * bmi + 0.5 * age + random.normal(size=ROWS)
+    weighed = hide(random, weight, pressure)
+    table = pd.DataFrame({"height": height, "weight": weighed, "bmi": np.where(weighed.isna(), np.nan, bmi)})
+    table = table.mask(random.random(table.shape) < 0.1).assign(age=age, pressure=pressure)
+    return table, lambda t: first_slope(t.pressure, t.bmi, t.age), 0.2
+
+
+def skipped(random):
+    """Only smokers are asked how much they smoke. Some do not say, and some do not say whether they smoke."""
+    age = random.normal(size=ROWS)
+    smokes = random.random(ROWS) < expit(0.5 + 0.5 * age)
+    amount = random.gamma(6, np.exp(0.2 * age) * 2).round(1)
+    cough = 0.15 * amount * smokes + 0.5 * age + random.normal(size=ROWS)
+    smoker = pd.Series(np.where(smokes, "yes", "no")).mask(random.random(ROWS) < 0.1)
+    table = {"age": age, "smoker": smoker, "amount": hide(random, amount, cough).where(smokes), "cough": cough}
+
+    def analyse(table):
+        smokers = table[table.smoker == "yes"]
+        return first_slope(smokers.cough, smokers.amount, smokers.age)
+
+    return table, analyse, 0.15
+
+
+SCENARIOS = {
+    scenario.__name__: scenario for scenario in (confounder, odds, interaction, costs, visits, rating, derived, skipped)
+}
 
 
 def pooled_sample(scenario, seed, effort="balanced") -> tuple[Pooled, float]:

@@ -98,7 +98,7 @@ class Filling:
             result = _median_level(result, variable.order)
         if variable.circle:
             result = replace(result, intervals=variable.circle.within_a_turn(result.intervals, result.fill[:, None]))
-        if shift := self.request.shifts.get(index):
+        if (shift := self.request.shifts.get(index)) and not self._is_ruled(index):
             moved = [values + shift for values in (result.fill, result.intervals, result.draws)]
             limits = (np.nan, np.nan) if result.read.limits is None else result.read.limits[:, result.rows]
             low, high = np.fmax(variable.low, limits[0]), np.fmin(variable.high, limits[1])

@@ -1,5 +1,6 @@
 """Checks a request's table against a model, and reads its cells the way that training did."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Reading(NamedTuple):
     values: Floats
     gaps: Mask
     limits: Floats | None = None  # [2, rows, columns]: what each censored cell may stand for, and NaN elsewhere
+    shifts: Mapping[int, float] = {}  # the request's `delta`, which the rules must see
 
     def column(self, index: int) -> ReadColumn:
         limits = None if self.limits is None else self.limits[:, :, index]
@@ -193,7 +195,7 @@ class Request:
             self.warnings.add("possible_typo", chunk, index, off_the_circle)
             values[off_the_circle, index] = np.nan
             values[:, index] = circle.centred(values[:, index])
-        return Reading(self.variables, self.columns, values, gaps & self._schema.is_fillable, limits)
+        return Reading(self.variables, self.columns, values, gaps & self._schema.is_fillable, limits, self.shifts)
 
     def _take_limits(self, chunk: Table, values: Floats) -> Floats:
         """Of the cells that are no values, it reads the censored ones and refuses the first other."""

@@ -1,6 +1,6 @@
 """Fills a table whose model has rules: they settle what they can, the core predicts the rest, and they then choose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -43,6 +43,14 @@ def _raw(filled: FilledColumn, own: np.ndarray, at: Indices) -> np.ndarray:
     raw = np.nan_to_num(filled.certainty if own.ndim == 1 else filled.fill[:, None].repeat(own.shape[1], 1))
     raw[at] = own
     return raw
+
+
+def _shifted(filled: FilledColumn, shift: float, variable: Variable) -> FilledColumn:
+    """A sensitivity analysis moves the predictions before the rules choose, so that what they compute follows."""
+    fill, intervals, draws = (
+        (own + shift).clip(variable.low, variable.high) for own in (filled.fill, filled.intervals, filled.draws)
+    )
+    return filled._replace(fill=fill, intervals=intervals, draws=draws)
 
 
 class _NetworkFills:
@@ -98,7 +106,13 @@ class _NetworkFills:
         if not variable.is_numeric:
             assert isinstance(guess, LevelGuess)
             probabilities = _probabilities(variable, guess.levels, guess.chances)
-            return FilledColumn(fill, guess.chance_of(fill), nothing, probabilities, nothing, nothing)
+            certainty = guess.chance_of(fill)
+            if not variable.is_key and (keyed := outcome.by_keys(column)):
+                cells, codes, chances = keyed
+                probabilities[cells] *= 1 - chances.sum(1, keepdims=True)
+                np.add.at(probabilities, (cells[:, None], codes.astype(np.intp)), chances)
+                certainty[cells] = probabilities[cells, np.fmax(fill[cells], 0).astype(np.intp)]
+            return FilledColumn(fill, certainty, nothing, probabilities, nothing, nothing)
         assert core
         certainty, intervals = core.certainty.copy(), core.intervals[:, : len(self._ends)].copy()
         has_changed = abs(fill - core.fill) > 0
@@ -111,6 +125,10 @@ class _NetworkFills:
                 intervals[is_new] = allowed(ends, variable, (variable.low, variable.high))
             if np.count_nonzero(has_changed := has_changed | is_new):
                 certainty[has_changed] = quantiles.take(has_changed).chance_right(fill[has_changed], variable.tolerance)
+        if keyed := outcome.by_keys(column):
+            cells, values, chances = keyed
+            is_right = abs(values - fill[cells, None]) <= variable.tolerance
+            certainty[cells] = (chances * is_right).sum(1) + (1 - chances.sum(1)) * certainty[cells]
         if intervals.size:
             np.fmin(intervals[:, 0], fill, out=intervals[:, 0], where=has_changed)
             np.fmax(intervals[:, 1], fill, out=intervals[:, 1], where=has_changed)
@@ -136,7 +154,9 @@ class _NetworkFills:
             filled.certainty[at] = np.where(np.isnan(filled.fill[at]), 1 - applies, applies * filled.certainty[at])
         return filled
 
-    def fill(self, table: Floats, predicted: dict[int, FilledColumn]) -> dict[int, FilledColumn]:
+    def fill(
+        self, table: Floats, predicted: dict[int, FilledColumn], shifted: Collection[int]
+    ) -> dict[int, FilledColumn]:
         found = {}
         for column, gaps in zip(self._network.columns, self._gaps, strict=True):
             if len(rows := gaps.nonzero()[0]):
@@ -145,7 +165,8 @@ class _NetworkFills:
             return found
         known = self._cells.take(self._open)
         guesses = self._guess(known, table, predicted)
-        outcome = Outcome(self._network, known, complete(self._network, known, guesses, 1 + self._asked.draws), guesses)
+        completed = complete(self._network, known, guesses, 1 + self._asked.draws, first=shifted)
+        outcome = Outcome(self._network, known, completed, guesses)
         return {
             column: self._with_choices(own, outcome, column, predicted.get(column)) for column, own in found.items()
         }
@@ -172,6 +193,8 @@ def fill_by_rules(rules: Rules, reading: Reading, asked: FillRequest, fill_core:
     if any(needs_quantiles):
         ends = 2 if asked.level else 0
         found = {position: own._replace(intervals=own.intervals[:, :ends]) for position, own in found.items()}
+    for position in reading.shifts.keys() & predicted.keys() & rules.ruled:
+        predicted[position] = _shifted(predicted[position], reading.shifts[position], rules.variables[position])
     for network in networks:
-        found |= network.fill(table, predicted)
+        found |= network.fill(table, predicted, reading.shifts)
     return found

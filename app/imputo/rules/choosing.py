@@ -4,7 +4,7 @@ A gap takes its guess, within the limits that the rules leave it, and they then 
 that breaks a rule, the guess's other candidates are tried.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -63,16 +63,22 @@ def _complete(network: Network, cells: Cells, guesses: Mapping[int, Guess], orde
                 _choose(network, cells, column, guess, at, count)
 
 
-def complete(network: Network, known: Cells, guesses: Mapping[int, Guess], copies: int) -> Cells:
-    """Gives the rows with their best fills, and then with each draw. `guesses` covers every unknown cell."""
+def complete(
+    network: Network, known: Cells, guesses: Mapping[int, Guess], copies: int, first: Collection[int]
+) -> Cells:
+    """Gives the rows with their best fills, and then with each draw. `guesses` covers every unknown cell.
+
+    The columns in `first` keep their guesses rather than be computed.
+    """
     rows = np.tile(np.arange(len(known)), copies)
     cells = known.take(rows)
-    _complete(network, cells, guesses, network.order, np.ones(len(rows), bool))
+    order = sorted(network.order, key=lambda column: column not in first)
+    _complete(network, cells, guesses, order, np.ones(len(rows), bool))
     keys = {key for rule in network.lookups for key in rule.lookup.keys}
     if keys and (failed := (breaches := network.breaches(cells)) > network.breaches(known)[rows]).any():
         # Few of a key's levels may fit the arithmetic, as where a price must divide a total. Then the key goes last.
         again = known.take(rows)
-        _complete(network, again, guesses, sorted(network.order, key=keys.__contains__), failed)
+        _complete(network, again, guesses, sorted(order, key=keys.__contains__), failed)
         better = np.flatnonzero(failed & (network.breaches(again) < breaches))
         cells.put(better, again.take(better))
     return cells

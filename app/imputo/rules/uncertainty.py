@@ -2,7 +2,7 @@
 
 A cell that the row settles is as sure as its rules' track records. Any other has the core's calibrated distribution,
 cut to what the rules leave. Where it is computed from other fills, their central intervals are pushed through the
-rules, which is exact for one source and errs on the wide side for several. That counts where it is the narrower.
+rules. That is exact for one source. For several it errs on the wide side, and counts only where it is the narrower.
 """
 
 from functools import cached_property
@@ -18,6 +18,7 @@ from imputo.rules.spans import UNBOUNDED
 
 NESTED = len(LEVELS) // 2 + 1  # central intervals, of which the last is the median alone
 CLEARLY_NARROWER = 0.9
+MOSTLY = 0.7  # A key's likeliest levels stand for all of them where they have this chance together.
 
 
 def settled_intervals(network: Network, cells: Cells, column: int, rows: Indices, ends: Floats) -> Floats:
@@ -62,15 +63,22 @@ class Outcome:
 
     def _with_sources(self, column: int, guess: NumberGuess) -> Quantiles:
         own, at = guess.quantiles, self._known.places[column]
-        computing = [number for number, rule in enumerate(self._network.rules) if rule.equations]
-        if not len(cells := np.isin(self._completed.origin[at, guess.rows], computing).nonzero()[0]):
+        origins, sources = self._completed.origin[at, guess.rows], np.zeros(len(guess.rows), np.intp)
+        for number in set(origins.tolist()) - {NO_RULE}:
+            if (rule := self._network.rules[number]).equations:
+                unknown = self._known.unknown[self._known.at(rule.columns)].sum(0)[guess.rows]
+                sources = np.where(origins == number, unknown - 1, sources)
+        if not len(cells := sources.nonzero()[0]):
             return own
         low, high = (end.reshape(NESTED, -1)[:, guess.rows[cells]] for end in self._pushed.span(column))
         table = np.sort(np.vstack([low[:-1], (low[-1] + high[-1]) / 2, high[-2::-1]]).T)
-        is_better = own._replace(table=table).widths() < CLEARLY_NARROWER * own.take(cells).widths()
-        if guess.variable.kind == "datetime":
+        is_better = sources[cells] == 1
+        if not is_better.all():
+            is_better |= own._replace(table=table).widths() < CLEARLY_NARROWER * own.take(cells).widths()
             # The core's own dates say nothing of a later month, however narrow they are.
-            is_better |= table[:, NESTED] - table[:, NESTED - 2] < np.ptp(guess.variable.observed_range or 0)
+            is_better |= guess.variable.kind == "datetime"
+        # A source that is a category gives no intervals, and leaves the cell as open as it was.
+        is_better &= table[:, NESTED] - table[:, NESTED - 2] < np.ptp(own.table[cells], 1) + guess.variable.tolerance
         is_better &= abs(table).max(1) < UNBOUNDED / 2
         tables = own.table.copy()
         tables[cells[is_better]] = table[is_better]
@@ -95,6 +103,18 @@ class Outcome:
                 quantiles = quantiles._replace(table=quantiles.table.copy())
                 quantiles.table[cells] = quantiles.take(cells).mixed(switch.value, fixed)
         return quantiles
+
+    def by_keys(self, column: int) -> tuple[Indices, Floats, Floats] | None:
+        """Gives the cells that a guessed key decides, with the values of its likeliest levels and their chances."""
+        rows = self.guesses[column].rows
+        for rule in self._network.lookups:
+            if rule.target == column and rule.leads_from(rule.columns[0]):
+                cells, levels, chances = self._unknown_among(rule.columns[0], rows)
+                values = rule.by_level[levels.astype(np.intp)]
+                chances = np.where(np.isnan(values), 0, chances * rule.record.reliability)
+                if (is_covered := chances.sum(1) > MOSTLY).any():
+                    return cells[is_covered], np.nan_to_num(values[is_covered]), chances[is_covered]
+        return None
 
     def chance_of_applying(self, column: int, rows: Indices, path: tuple[int, ...] = ()) -> Floats:
         """It is below one where an empty cell's condition is a gap too."""
