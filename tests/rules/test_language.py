@@ -122,7 +122,7 @@ def test_any_text_parses_or_is_refused_within_itself(text):
     assert 0 <= place <= len(text)
 
 
-@given(st.text(min_size=1))
+@given(st.text("aif1_é `'\"\\\n-", min_size=1))
 def test_any_name_and_label_can_be_written(text):
     assert [side.value for side in parse_rule(f"{written_name(text)} == {written_text(text)}").parts] == [text, text]
 

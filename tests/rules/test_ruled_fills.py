@@ -20,8 +20,12 @@ ROW = records(orders(1))[0] | {"price": 2.5, "qty": 4, "total": 10, "fee": 3, "d
 ROW |= {"member": "yes", "tip": 0, "years": 3}
 
 
-@cache
 def shop(method="mean"):
+    return trained(method)
+
+
+@cache
+def trained(method):
     model = train(records(holed(orders(), 0.1)), method, COLUMNS, rules=RULES, find_rules=False, find_structure=False)
     return FittedModel.load(model.save())
 

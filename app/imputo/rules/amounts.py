@@ -134,7 +134,8 @@ class Product:
 
     def narrow(self, span: Span, demand: Demand) -> None:
         for part, other in ((self.left, self.right), (self.right, self.left)):
-            part.narrow(spans.quotient(span, other.span(demand.cells)), demand)
+            if not isinstance(part, Number) or np.count_nonzero(demand.cells.is_unknown(part.column)):
+                part.narrow(spans.quotient(span, other.span(demand.cells)), demand)
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,9 @@ class Absolute:
         (low, high), least, most = self.part.span(demand.cells), np.maximum(span[0], 0), span[1]
         may_be_negative = low <= -least
         may_be_positive = (high >= least) | ~may_be_negative
+        if demand.solves is not None:
+            # The middle of two roots is none, unless both are zero.
+            demand = demand._replace(solves=demand.solves & ~(may_be_negative & may_be_positive & (least > 0)))
         self.part.narrow((np.where(may_be_negative, -most, least), np.where(may_be_positive, most, -least)), demand)
 
 

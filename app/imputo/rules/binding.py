@@ -287,7 +287,7 @@ class Binder:
                 left, right = node.parts
                 return self._comparison(_OPPOSITE[operator] if is_negated else operator, left, right, rounding)
         variable = self.variables[self._position(node)]
-        if variable.kind != "boolean" and variable.observed_range != [0, 1]:
+        if variable.kind != "boolean" and not (variable.is_numeric and variable.observed_range == [0, 1]):
             raise RuleError(node.place, f"{quoted(variable.name)} is no boolean. Compare it with something.")
         true = Syntax("truth" if variable.kind == "boolean" else "number", node.place, value=1.0)
         return self.statement(Syntax("==", node.place, (node, true)), is_negated)

@@ -37,7 +37,11 @@ def _retry(network: Network, before: Cells, after: Cells, rows: Indices, column:
 def _choose(network: Network, cells: Cells, column: int, guess: Guess, at: Indices, count: int) -> None:
     copies, rows = np.divmod(at, count)
     own, before, after = guess.rows.searchsorted(rows), cells.take(at), cells.take(at)
-    concerned = _tried(network, after, column, guess.first(own, copies, before.span(column)))
+    values = guess.first(own, copies, before.span(column))
+    for rule in network.lookups if network.variables[column].is_numeric else ():
+        if rule.lookup.keys == [column]:
+            values = rule.nearest_keys(before, values).clip(*before.span(column))
+    concerned = _tried(network, after, column, values)
     if len(failed := np.flatnonzero(network.breaches(after, concerned))):
         low, high = before.span(column)
         candidates = guess.more(own[failed], copies[failed], (low[failed], high[failed]))

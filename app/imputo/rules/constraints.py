@@ -152,6 +152,19 @@ class LookedUp(Constraint):
     def broken(self, cells: Cells) -> Mask:
         return abs(self.expected(cells) - cells.value(self.target)) > self._reach
 
+    @cached_property
+    def _by_value(self) -> np.ndarray:
+        return np.sort(self.lookup.values + 1j * self.lookup.entries[:, 0])
+
+    def nearest_keys(self, cells: Cells, guesses: Floats) -> Floats:
+        """Moves guesses of a numeric key to the nearest entry with the row's value, unless they lie beyond all."""
+        values, entries = cells.value(self.target), self._by_value
+        after = entries.searchsorted(values + 1j * guesses)
+        around = entries[np.array([after - 1, after]).clip(0, len(entries) - 1)]
+        distances = np.where(abs(around.real - values) <= self._reach, abs(around.imag - guesses), np.inf)
+        moves = np.isfinite(distances.min(0)) & (self._entries[0] <= guesses) & (guesses <= self._entries[-1])
+        return np.where(moves, np.where(distances[0] <= distances[1], *around.imag), guesses)
+
     def leads_from(self, column: int) -> bool:
         """Whether that is its only key, and a category."""
         return self.lookup.keys == [column] and self._levels > 0

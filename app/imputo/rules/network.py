@@ -44,7 +44,12 @@ class Network:
         self._constants = [column for column in columns if variables[column].constant is not None]
         self._places = {column: place for place, column in enumerate(columns)}
         self._lattices = [Lattice.of(variables[column]) for column in columns]
+        self.half_steps = np.array([[lattice.step / 2] for lattice in self._lattices])
         self._at = [np.array([self._places[column] for column in rule.columns]) for rule in rules]
+        self._rules_of = {column: set[int]() for column in columns}
+        for number, rule in enumerate(rules):
+            for column in rule.columns:
+                self._rules_of[column].add(number)
         names = ([variables[column].name for column in rule.columns] for rule in rules)
         self._right = [
             np.array([[rule.record.right.get(name, rule.record.reliability)] for name in own])
@@ -93,33 +98,43 @@ class Network:
             cells.low[censored], cells.high[censored], cells.empty[censored] = low[censored], high[censored], False
         return cells
 
-    def _apply(self, number: int, cells: Cells) -> None:
+    def _apply(self, number: int, cells: Cells) -> bool:
+        """Says whether the rule settled a cell."""
         rule, at = self.rules[number], self._at[number]
         before = cells.unknown[at]
         if not np.count_nonzero(before) and not isinstance(rule, Gate):
-            return
+            return False
         rule.apply(cells)
-        if np.count_nonzero(settled := before & ~cells.unknown[at]):
-            trust = cells.trust[at]
-            cells.trust[at] = np.where(settled, self._right[number] * trust.min(0), trust)
-            cells.origin[at] = np.where(settled, number, cells.origin[at])
+        if not cells.changed or not np.count_nonzero(settled := before & ~cells.unknown[at]):
+            return False
+        trust = cells.trust[at]
+        cells.trust[at] = np.where(settled, self._right[number] * trust.min(0), trust)
+        cells.origin[at] = np.where(settled, number, cells.origin[at])
+        return True
+
+    def _rules_of_changes(self, cells: Cells) -> set[int]:
+        changed, cells.changed = cells.changed, set()
+        return set[int]().union(*(self._rules_of[column] for column in changed))
 
     def propagate(self, cells: Cells) -> set[int]:
         """Follows up what has changed in the cells. It gives the rules that this concerned."""
-        concerned, solved = set(), False
+        due, concerned, is_solved = self._rules_of_changes(cells), set(), False
         for _ in range(min(MOST_ROUNDS, SPARE_ROUNDS + 2 * len(self.rules))):
-            changed, cells.changed = cells.changed, set()
-            count = np.count_nonzero(cells.unknown)
-            for number, rule in enumerate(self.rules):
-                if not (changed.isdisjoint(rule.columns) and cells.changed.isdisjoint(rule.columns)):
+            has_settled = False
+            for number in range(len(self.rules)):
+                if number in due:
                     concerned.add(number)
-                    self._apply(number, cells)
-            if np.count_nonzero(cells.unknown) < count:
-                solved = False
-            elif self._system and not solved:
+                    settles = self._apply(number, cells)
+                    due |= self._rules_of_changes(cells)
+                    has_settled |= settles
+                    if not settles:
+                        due.remove(number)
+            if has_settled:
+                is_solved = False
+            elif self._system and not is_solved:
                 self._system.settle(cells)
-                solved = True
-            if not cells.changed:
+                due, is_solved = due | self._rules_of_changes(cells), True
+            if not due and (is_solved or not self._system):
                 break
         return concerned
 

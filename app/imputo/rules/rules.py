@@ -5,7 +5,6 @@ the keys, and the extras, with whatever the rules settle already in place.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -120,8 +119,11 @@ class Rules:
         for network in self.networks:
             if network.rules:
                 cells = network.read(table)
-                # A cell that is still empty is no part of any rule.
-                cells = replace(cells, empty=empty.T[network.columns], void=cells.unknown)
+                # A cell that is still empty is no part of any rule, and a fill had to be rounded to its column's step.
+                cells.empty, cells.void = empty.T[network.columns], cells.unknown
+                margins = cells.empty * network.half_steps
+                cells.low -= margins
+                cells.high += margins
                 for rule in network.rules:
                     if isinstance(rule, Worded | LookedUp | Gate) and len(rows := rule.broken(cells).nonzero()[0]):
                         yield rule, rows

@@ -38,7 +38,9 @@ def _read(network: Network, table: Floats, rows: Indices) -> Cells:
     return network.read_columns(table.T[network.columns][:, rows])
 
 
-def _roundings(rule: Worded, variables: Sequence[Variable], found: Rounding | None) -> Iterator[Rounding]:
+def _roundings(
+    rule: Worded, variables: Sequence[Variable], sample: Cells, found: Rounding | None
+) -> Iterator[Rounding]:
     """From the tightest to the loosest. A result was perhaps rounded after it was computed from exact values."""
     numbers = [variables[column] for column in rule.columns if variables[column].is_numeric]
     steps = {variable.name: Lattice.of(variable).step for variable in numbers}
@@ -46,7 +48,11 @@ def _roundings(rule: Worded, variables: Sequence[Variable], found: Rounding | No
     result = [] if rule.result is None else [variables[rule.result].name]
     decimal = [own.name for own in numbers if own.kind == "number"]
     single = dict.fromkeys(decimal, SINGLE_PRECISION)
-    for names, relative in (([], {}), (result, {}), (result + decimal, single), (list(steps), single)):
+    in_32_bits = {}
+    for column, lattice in zip(sample.places, sample.lattices, strict=True):
+        if not np.allclose(values := sample.value(column), lattice.nearest(values), rtol=1e-12, atol=0):
+            in_32_bits[variables[column].name] = SINGLE_PRECISION
+    for names, relative in (([], in_32_bits), (result, in_32_bits), (result + decimal, single), (list(steps), single)):
         yield Rounding({name: steps[name] / 2 for name in names + unrounded if name in steps}, relative)
     yield Rounding(steps, single)
     if found:
@@ -77,8 +83,8 @@ def try_formula(
     if rule.syntax.kind == "if":
         concerned = rows[rule.binder.statement(rule.syntax.parts[0]).verdict(_read(network, table, rows)).surely]
     if any(node.kind == "==" and len(node.names) > 1 for node in rule.syntax.walk()):
-        sample, roundings = _read(network, table, _spread_over(concerned)), list(_roundings(rule, variables, found))
-        shares = [0.0]
+        sample = _read(network, table, _spread_over(concerned))
+        roundings, shares = list(_roundings(rule, variables, sample, found)), [0.0]
         if len(sample) >= FEWEST_ROWS:
             statements = (rule.binder.statement(rule.syntax, rounding=rounding) for rounding in roundings)
             shares = [float(statement.verdict(sample).possibly.mean()) for statement in statements]
