@@ -108,7 +108,12 @@ def skipped(random):
     amount = random.gamma(6, np.exp(0.2 * age) * 2).round(1)
     cough = 0.15 * amount * smokes + 0.5 * age + random.normal(size=ROWS)
     smoker = pd.Series(np.where(smokes, "yes", "no")).mask(random.random(ROWS) < 0.1)
-    table = {"age": age, "smoker": smoker, "amount": hide(random, amount, cough).where(smokes), "cough": cough}
+    table = {
+        "age": age,
+        "smoker": smoker,
+        "amount": hide(random, amount, cough - 3 * smokes).where(smokes),
+        "cough": cough,
+    }
 
     def analyse(table):
         smokers = table[table.smoker == "yes"]

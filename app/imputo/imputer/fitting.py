@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from imputo.calibration.evidence import Evidence
 from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
-from imputo.imputer.core import Core
 from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.imputer.limits import with_likely_values
 from imputo.imputer.model import FittedModel
@@ -120,17 +118,14 @@ def fit(
     values, layout = rows.values(schema, read_as, structure, notices)
     validated, random = chosen.options.model_validate(options or {}), np.random.default_rng(seed)
     context = FitContext(torch.Generator(device).manual_seed(seed), report)
-
-    def train_core(data: Matrix) -> tuple[Core, Evidence]:
-        return train(chosen.plan(data, validated), data, context, layout)
-
-    book = Planner(schema, read_as, values, notices).plan(texts, find_rules, random)
-    if book.is_empty and not any(variable.is_key for variable in schema.used.variables):
-        rulebook, (core, evidence) = None, train_core(Matrix(values, schema.used))
-    else:
-        rulebook, whole = book, whole_table(schema, values)
-        prepared, bound = Preparer(book, schema, read_as, whole).prepare(random), Rules(book, schema, read_as)
-        core, evidence = train_core(Matrix(prepared, bound.core_schema))
+    data = Matrix(values, schema.used)
+    rulebook = Planner(schema, read_as, values, notices).plan(texts, find_rules, random)
+    if rulebook:
+        whole = whole_table(schema, values)
+        prepared, bound = Preparer(rulebook, schema, read_as, whole).prepare(random), Rules(rulebook, schema, read_as)
+        data = Matrix(prepared, bound.core_schema)
+    core, evidence = train(chosen.plan(data, validated), data, context, layout)
+    if rulebook:
         evidence = map_evidence(bound, evidence, whole, random)
         evidence.rare_rows, evidence.common_rows = rare_and_common_rows(values)
     as_json = validated.model_dump(mode="json", by_alias=True)

@@ -179,7 +179,7 @@ def fill_by_rules(rules: Rules, reading: Reading, asked: FillRequest, fill_core:
         limits = np.pad(limits, [(0, 0), (0, 0), (0, len(rules.book.extras))], constant_values=np.nan)
     gaps = np.zeros(table.shape, bool)
     gaps[:, : rules.width] = reading.gaps
-    deductions = rules.deduce(table, limits, may_stay_empty=not asked.fill_not_applicable)
+    deductions = rules.deduce(table, rules.blanks(reading.values), limits, may_stay_empty=not asked.fill_not_applicable)
     networks, wanted = [_NetworkFills(rules, deduction, gaps, asked) for deduction in deductions], gaps.copy()
     needs_quantiles = [network.mark_wanted(wanted) for network in networks]
     predicted, wanted = dict[int, FilledColumn](), wanted.take(rules.in_core, 1)

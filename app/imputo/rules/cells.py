@@ -56,10 +56,11 @@ class Cells:
     high: Floats
     empty: Mask  # the cells that had no value to start with
     unknown: Mask
-    void: Mask  # the empty cells that do not apply
+    void: Mask  # the cells that do not apply: empty ones, and those whose label says so
     trust: Floats  # the chance that a known value is right
     origin: Indices  # the rule that settled the cell
     may_stay_empty: bool = True
+    may_round: bool = True  # whether a cell is settled while its equation's rounding still leaves it several values
     changed: set[int] = field(default_factory=set)
 
     @classmethod

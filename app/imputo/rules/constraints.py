@@ -21,6 +21,10 @@ class Constraint:
     record: TrackRecord
     equations: Sequence[Between] = ()  # those that hold in every row
     weight = 1  # Where a row cannot obey all rules, it breaks the lightest.
+    is_rounded = False
+
+    def computes(self, column: int) -> bool:
+        return bool(self.equations)
 
     def apply(self, cells: Cells) -> None:
         raise NotImplementedError
@@ -84,7 +88,7 @@ class Worded(Stated):
     """A statement from a rule's text."""
 
     def __init__(self, syntax: Syntax, binder: Binder, record: TrackRecord, rounding: Rounding) -> None:
-        self.syntax, self.binder = syntax, binder
+        self.syntax, self.binder, self.is_rounded = syntax, binder, any(rounding)
         statement = binder.statement(syntax, rounding=rounding)
         super().__init__(statement, list(dict.fromkeys(binder.positions.values())), binder.levels, record)
 
@@ -141,13 +145,20 @@ class LookedUp(Constraint):
         at = np.minimum(self._entries.searchsorted(joined), len(self._entries) - 1)
         return np.where(self._entries[at] == joined, self.lookup.values[at], np.nan)
 
+    def computes(self, column: int) -> bool:
+        return column == self.target
+
     def expected(self, cells: Cells) -> Floats:
         return self._find([cells.value(key) for key in self.lookup.keys])
 
     def apply(self, cells: Cells) -> None:
         if np.count_nonzero(unknown := cells.is_unknown(self.target)):
-            values = self.expected(cells)
-            cells.settle(self.target, values, unknown & ~np.isnan(values))
+            values, (low, high) = self.expected(cells), cells.span(self.target)
+            # An equation reads the row itself, so it knows better than a list that may be out of date.
+            fits = (
+                ~np.isnan(values) if cells.may_round else (low - self._reach <= values) & (values <= high + self._reach)
+            )
+            cells.settle(self.target, values, unknown & fits)
 
     def broken(self, cells: Cells) -> Mask:
         return abs(self.expected(cells) - cells.value(self.target)) > self._reach
@@ -201,7 +212,7 @@ class Gate(Constraint):
         return ~verdict.possibly | (~verdict.surely & cells.void[at].any(0) & ~cells.unknown[at].any(0))
 
     def is_answered(self, cells: Cells) -> Mask:
-        return ~cells.empty[cells.places[self.target]]
+        return ~cells.empty[cells.places[self.target]] & ~cells.void[cells.places[self.target]]
 
     def apply(self, cells: Cells) -> None:
         self.condition.require(cells, self.is_answered(cells))

@@ -57,7 +57,17 @@ class Network:
         ]
         system = Simultaneous([rule for rule in rules if isinstance(rule, Stated)], variables)
         self._system = system if system.is_needed else None
-        self.order = self._order()
+        self.order, self._rivals = self._order(), self._find_rivals()
+
+    def _find_rivals(self) -> set[int]:
+        """The rounded equations that share a column with another equation or a lookup, and those others."""
+        rivals = set[int]()
+        for column, numbers in self._rules_of.items():
+            rules = {number: self.rules[number] for number in numbers}
+            computing = {number for number, rule in rules.items() if rule.computes(column)}
+            if len(computing) > 1 and any(rules[number].is_rounded for number in computing):
+                rivals |= computing
+        return rivals
 
     def _order(self) -> list[int]:
         """In which gaps get their values. Conditions and keys decide first, and results are computed last.
@@ -119,6 +129,12 @@ class Network:
     def propagate(self, cells: Cells) -> set[int]:
         """Follows up what has changed in the cells. It gives the rules that this concerned."""
         due, concerned, is_solved = self._rules_of_changes(cells), set(), False
+        if self._rivals:
+            # Each of several rules for one cell narrows what the others' rounding leaves open.
+            cells.may_round = False
+            for number in sorted(due & self._rivals):
+                self._apply(number, cells)
+            cells.may_round, due = True, due | self._rules_of_changes(cells)
         for _ in range(min(MOST_ROUNDS, SPARE_ROUNDS + 2 * len(self.rules))):
             has_settled = False
             for number in range(len(self.rules)):
@@ -150,8 +166,12 @@ class Network:
         ratios = np.ones((len(cells), len(levels)))
         for gate in self.gates:
             if column in gate.condition.columns:
-                is_open = gate.condition.by_level(cells, column, levels).surely & ~gate.is_answered(cells)[:, None]
-                ratios[is_open] = np.minimum(ratios[is_open], gate.skip.empty_share)
+                explained = np.any([own.is_closed(cells) for own in self.gates if own.target == gate.target], 0)
+                is_open = gate.condition.by_level(cells, column, levels).surely
+                is_open &= ~(gate.is_answered(cells) | explained)[:, None]
+                is_blank = ~cells.empty[cells.places[gate.target], :, None]
+                shares = np.where(is_blank, 1 - gate.record.reliability, gate.skip.empty_share)
+                ratios = np.where(is_open, np.minimum(ratios, shares), ratios)
         for switch in self.switches:
             if column == switch.condition:
                 is_open = (cells.value(switch.target) == switch.value)[:, None] & ~np.isin(levels, switch.levels)

@@ -81,27 +81,26 @@ class Planner:
                     Gate(skip, self._variables, self._columns)
                     self.book.skips.append(skip)
 
-    def _test_skips(self, table: Floats) -> Floats:
+    def _test_skips(self, whole: Floats) -> Floats:
         """Gives the table without the labels that only say that a cell does not apply."""
         rules = Rules(self.book, self._schema, self._columns)
-        table = rules.table(table)
-        void = rules.not_applicable(table)
+        table, void = rules.table(whole), rules.not_applicable(whole)
         for gate in rules.gates:
             if self._variables[gate.target].used:  # The rows of a constant column are not at hand.
                 try_gate(gate, self._variables, table, void)
-        void = rules.not_applicable(table)
-        for gate in rules.gates:
-            skip, variable = gate.skip, self._variables[gate.target]
-            variable.not_applicable_share = float(void[:, gate.target].mean())
-            if skip.source == "declared":
-                effect = "They have a value where the condition fails, and keep it."
-                self._warn_of(skip.condition, gate.condition.binder, skip.record, variable.name, effect)
-            else:
+            if gate.skip.source == "declared":
+                name, effect = self._variables[gate.target].name, "They keep their value where the condition fails."
+                self._warn_of(gate.skip.condition, gate.condition.binder, gate.record, name, effect)
+        # The tests have shown which skips follow others.
+        void = rules.not_applicable(whole) & np.isnan(whole)
+        for target, conditions in rules.conditions.items():
+            self._variables[target].not_applicable_share = float(void[:, target].mean())
+            if conditions:
                 message = (
-                    f"The column seems to apply only where {skip.condition}, so its other gaps stay empty. To fill "
-                    "them all, set its applies_if to 'True'."
+                    f"The column seems to apply only where {' and '.join(conditions)}, so its other gaps stay empty. "
+                    "To fill them all, set its applies_if to 'True'."
                 )
-                self._notices.append(Notice("not_applicable", variable.name, message))
+                self._notices.append(Notice("not_applicable", self._variables[target].name, message))
         return table
 
     def _declare_formulas(self, table: Floats) -> list[set[int]]:
@@ -157,7 +156,8 @@ class Planner:
                 try_lookup(LookedUp(lookup, self._variables), self._variables, table)
                 self.book.lookups.append(lookup)
 
-    def plan(self, declared: Sequence[str], find: bool, random: np.random.Generator) -> Rulebook:
+    def plan(self, declared: Sequence[str], find: bool, random: np.random.Generator) -> Rulebook | None:
+        """Gives none for a table with no rule and no key, which then goes to the core as it is."""
         searched = Matrix(self._values, self._schema.used), [self._columns[position] for position in self._used]
         findings = find_rules(*searched, random) if find else Findings()
         self.book.declared = list(declared)
@@ -168,4 +168,5 @@ class Planner:
             named = self._declare_formulas(table)
             self._add_formulas(findings, table, named)
             self._add_lookups(findings, table, named)
-        return self.book
+        has_rules = declared or self.book.formulas or self.book.lookups or self.book.skips
+        return self.book if has_rules or any(variable.is_key for variable in self._schema.used.variables) else None

@@ -93,7 +93,3 @@ class Rulebook:
     keys: list[Key] = field(default_factory=list)
     encodings: list[KeyEncoding] = field(default_factory=list)
     extras: list[Variable] = field(default_factory=list)  # one for each duration, and then one for each encoding
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.declared or self.formulas or self.lookups or self.skips or self.keys)

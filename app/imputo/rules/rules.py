@@ -45,6 +45,7 @@ class Rules:
                 self.conditions[skip.target].append(skip.condition)
         self.in_core = [at for at, variable in enumerate(variables) if variable.used and not variable.is_key]
         self.core_schema = Schema([variables[position] for position in self.in_core])
+        self._skips_with_blanks = [skip for skip in book.skips if skip.blank_codes]
         self._fillable_categories = schema.has_levels & schema.is_fillable
 
     def _ranked(self) -> list[Constraint]:
@@ -57,28 +58,44 @@ class Rules:
         declared.sort(key=lambda rule: not rule.equations)
         return [*self.gates, *declared, *equations, *self.lookups, *self.distances, *others]
 
-    def table(self, values: Floats, gaps: Mask | None = None) -> Floats:
-        """`gaps` tells a gap from a category that training did not have, which is known to be none of the others."""
+    def blanks(self, values: Floats) -> Mask | None:
+        """Marks the cells whose label, such as "Not applicable", says that they do not apply."""
+        if not self._skips_with_blanks:
+            return None
+        blanks = np.zeros((len(values), len(self.variables)), bool)
+        for skip in self._skips_with_blanks:
+            blanks[:, skip.target] |= np.isin(values[:, skip.target], skip.blank_codes)
+        return blanks
+
+    def _as_sent(self, values: Floats) -> Floats:
         table = np.full((len(values), len(self.variables)), np.nan)
         table[:, : self.width] = values
-        if gaps is not None:
-            unseen = np.isnan(values) & ~gaps & self._fillable_categories
-            if np.count_nonzero(unseen):
-                table[:, : self.width][unseen & gaps.any(1, keepdims=True)] = UNSEEN
-        for skip in self.book.skips:
-            if skip.blank_codes:
-                table[np.isin(table[:, skip.target], skip.blank_codes), skip.target] = np.nan
+        if (blanks := self.blanks(values)) is not None:
+            table[blanks] = np.nan
+        return table
+
+    def table(self, values: Floats, gaps: Mask | None = None) -> Floats:
+        """`gaps` tells a gap from a category that training did not have, which is known to be none of the others."""
+        table = self._as_sent(values)
+        if gaps is not None and np.count_nonzero(unseen := np.isnan(values) & ~gaps & self._fillable_categories):
+            # A row that is only there for its group has no gaps marked.
+            table[:, : self.width][unseen & gaps.any(1, keepdims=True)] = UNSEEN
         for distance in self.distances:
             table[:, distance.column] = distance.measure(table)
         return table
 
-    def deduce(self, table: Floats, limits: Floats | None = None, may_stay_empty: bool = True) -> list[Deduction]:
+    def deduce(
+        self, table: Floats, blanks: Mask | None = None, limits: Floats | None = None, may_stay_empty: bool = True
+    ) -> list[Deduction]:
         """It puts what the rules settle in the table too."""
         deductions, unknown = [], np.isnan(table)
         for network in self.networks:
             if len(rows := unknown.take(network.columns, 1).sum(1).nonzero()[0]):
                 cells = network.read(table.take(rows, 0), None if limits is None else limits[:, rows])
                 cells.may_stay_empty = may_stay_empty
+                if blanks is not None:
+                    own = blanks[rows[:, None], network.columns].T
+                    cells.void[own], cells.empty[own], cells.unknown[own] = True, False, False
                 network.propagate(cells)
                 table[rows[:, None], network.columns] = cells.values.T
                 deductions.append(Deduction(network, rows, cells))
@@ -96,8 +113,7 @@ class Rules:
 
     def ranges_of(self, values: Floats) -> Floats:
         """The core's columns as far as they were sent, to compare with the ranges that it learned."""
-        table = np.full((len(values), len(self.variables)), np.nan)
-        table[:, : self.width] = values
+        table = self._as_sent(values)
         self.hide_fixed_values(table)
         return table.take(self.in_core, 1)
 
@@ -109,13 +125,13 @@ class Rules:
     def not_applicable(self, values: Floats, gaps: Mask | None = None) -> Mask:
         """Marks the empty cells that do not apply, as far as their rows tell."""
         void = np.zeros((len(values), len(self.variables)), bool)
-        for network, rows, cells in self.deduce(self.table(values, gaps)) if self.gates else ():
+        for network, rows, cells in self.deduce(self.table(values, gaps), self.blanks(values)) if self.gates else ():
             void[rows[:, None], network.columns] = cells.void.T
         return void[:, : self.width]
 
     def breaches(self, values: Floats, filled: Floats) -> Iterator[tuple[Worded | LookedUp | Gate, Indices]]:
         """Gives each rule that the filled rows break, with those rows. `values` are the cells as they were sent."""
-        table, empty = self.table(filled), np.isnan(self.table(values))
+        table, empty = self._as_sent(filled), np.isnan(self._as_sent(values))
         for network in self.networks:
             if network.rules:
                 cells = network.read(table)

@@ -44,7 +44,8 @@ class Between:
     def require(self, cells: Cells, rows: Mask) -> None:
         unknown = cells.unknown[cells.at(self.mentions)].sum(0)
         if np.count_nonzero(rows := rows & (unknown > 0)):
-            self.amount.narrow((self.low, self.high), Demand(cells, rows, unknown == 1 if self.is_equation else None))
+            solves = unknown == 1 if self.is_equation and cells.may_round else None
+            self.amount.narrow((self.low, self.high), Demand(cells, rows, solves))
 
 
 @dataclass(frozen=True)

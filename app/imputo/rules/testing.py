@@ -18,6 +18,7 @@ SAMPLE_ROWS = 2000
 FEWEST_ROWS = 10
 AS_GOOD = 0.002  # A tighter rounding may explain so many fewer of the rows.
 MOSTLY = 0.5
+USUAL_ROUNDING = 2  # among the `_roundings`, where the rows cannot tell
 SINGLE_PRECISION, FOUR_DIGITS = 2e-7, 1e-3
 SELDOM = 0.05
 
@@ -52,12 +53,18 @@ def _roundings(
     for column, lattice in zip(sample.places, sample.lattices, strict=True):
         if not np.allclose(values := sample.value(column), lattice.nearest(values), rtol=1e-12, atol=0):
             in_32_bits[variables[column].name] = SINGLE_PRECISION
-    for names, relative in (([], in_32_bits), (result, in_32_bits), (result + decimal, single), (list(steps), single)):
-        yield Rounding({name: steps[name] / 2 for name in names + unrounded if name in steps}, relative)
-    yield Rounding(steps, single)
+
+    def half_steps(names: list[str]) -> dict[str, float]:
+        return {name: steps[name] / 2 for name in names + unrounded if name in steps}
+
+    yield Rounding(half_steps([]), in_32_bits)
+    yield Rounding(half_steps(result), in_32_bits)
+    yield Rounding(half_steps(result + decimal), single)
     if found:
         yield found
-    yield Rounding({name: step / 2 for name, step in steps.items()}, dict.fromkeys(decimal, FOUR_DIGITS))
+    yield Rounding(half_steps(list(steps)), single)
+    yield Rounding(steps, single)
+    yield Rounding(half_steps(list(steps)), dict.fromkeys(decimal, FOUR_DIGITS))
 
 
 def _test_computing(network: Network, cells: Cells, record: TrackRecord) -> None:
@@ -88,7 +95,7 @@ def try_formula(
         if len(sample) >= FEWEST_ROWS:
             statements = (rule.binder.statement(rule.syntax, rounding=rounding) for rounding in roundings)
             shares = [float(statement.verdict(sample).possibly.mean()) for statement in statements]
-        best = int(np.argmax(np.array(shares) >= max(shares) - AS_GOOD)) if max(shares) > MOSTLY else 2
+        best = int(np.argmax(np.array(shares) >= max(shares) - AS_GOOD)) if max(shares) > MOSTLY else USUAL_ROUNDING
         formula.margins, formula.relative_margins = map(dict, roundings[best])
         rule = bind_formula(formula, variables, columns)
         network = _alone(rule, variables)
