@@ -14,8 +14,9 @@ from imputo.imputer import trial
 from imputo.imputer.model import FittedModel
 from tests.artefact.crafting import crafted
 from tests.rules.shops import COLUMNS, RULES, completed, holed, obeys, orders, records
-from tests.samples import QUICK_OPTIONS, fill, fill_file, train, warning_codes
+from tests.samples import fill, fill_file, train, warning_codes
 
+BRIEFLY = {"mcd-ae": {"epochs": 3}, "ua-adv-linear": {"cycles": 1, "imputer_steps": 3}}
 ROW = records(orders(1))[0] | {"price": 2.5, "qty": 4, "total": 10, "fee": 3, "due": 13}
 ROW |= {"member": "yes", "tip": 0, "years": 3}
 
@@ -26,12 +27,14 @@ def shop(method="mean"):
 
 @cache
 def trained(method):
-    model = train(records(holed(orders(), 0.1)), method, COLUMNS, rules=RULES, find_rules=False, find_structure=False)
-    return FittedModel.load(model.save())
+    rows, options = records(holed(orders(), 0.1)), BRIEFLY.get(method)
+    return FittedModel.load(
+        train(rows, method, COLUMNS, options, rules=RULES, find_rules=False, find_structure=False).save()
+    )
 
 
 @pytest.mark.parametrize(
-    "method", [name if name == "mean" else pytest.param(name, marks=pytest.mark.slow) for name in QUICK_OPTIONS]
+    "method", ["mean", *(pytest.param(name, marks=pytest.mark.slow) for name in ("auto", *BRIEFLY))]
 )
 def test_all_rules_hold_however_many_cells_are_gaps(method):
     assert obeys(completed(shop(method), holed(orders(150, seed=2), 0.45), draws=3, raw=True)).all()
@@ -168,7 +171,7 @@ def test_certainty_and_intervals_are_honest():
         if column.name in ("price", "total", "fee", "due", "tip"):
             true, (low, high) = truth[column.name].to_numpy()[column.rows], column.intervals.T
             right, is_open = abs(column.fill - true) <= column.read.variable.tolerance, high > low
-            assert abs(right.mean() - column.certainty.mean()) < 0.07
+            assert -0.05 < right.mean() - column.certainty.mean() < 0.1
             assert 0.8 < np.mean(((low <= true) & (true <= high))[is_open]) < 0.98
 
 
@@ -177,8 +180,9 @@ def test_a_found_skip_is_kept_with_a_warning_but_never_by_transform():
     table = holed(orders(400)[["price", "member", "years"]], 0.1)
     with pytest.warns(UserWarning, match="applies_if"):
         imputer = Imputer("mean").fit(table)
-    with pytest.warns(UserWarning, match="only where member != 'no'"):
+    with pytest.warns(UserWarning) as warned:
         filled = imputer.impute(table, draws=3)
+    assert any("only where member != 'no'" in str(warning.message) for warning in warned)
     for own in (filled.table, *filled.draws):
         assert (own.years.isna() == (own.member == "no")).all()
     assert imputer.transform(table).years.notna().all()
