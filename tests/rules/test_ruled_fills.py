@@ -222,3 +222,13 @@ def test_an_unseen_key_is_kept_and_looks_nothing_up():
     result = fill(catalogue()[2], [{"sku": "new", "price": None, "kind": "toys", "stars": 0}])
     assert result.rows()[0]["sku"] == "new" and result.certainty()[0]["price"] < 0.6
     assert ("unseen_category", "sku") in warning_codes(result)
+
+
+@pytest.mark.slow
+def test_what_is_constant_in_a_group_comes_before_a_rule():
+    random, person = np.random.default_rng(0), np.arange(60).repeat(5)
+    table = pd.DataFrame({"person": person, "sex": np.where(person % 2, "f", "m"), "pay": random.normal(size=300)})
+    table["drafted"] = np.where((table.sex == "m") & (random.random(300) < 0.6), "yes", "no")
+    model = train(records(table), "auto", {"person": {"role": "group"}}, rules=["if drafted then sex == 'm'"])
+    result = fill(model, [{"person": 1, "sex": None, "pay": 0, "drafted": "yes"}], draws=1)
+    assert result.rows()[0]["sex"] == result.draw(0)[0]["sex"] == "f" and ("rule_broken", None) in warning_codes(result)

@@ -119,7 +119,7 @@ def fit(
     validated, random = chosen.options.model_validate(options or {}), np.random.default_rng(seed)
     context = FitContext(torch.Generator(device).manual_seed(seed), report)
     data = Matrix(values, schema.used)
-    rulebook = Planner(schema, read_as, values, notices).plan(texts, find_rules, random)
+    rulebook = Planner(schema, read_as, values, notices, bool(structure)).plan(texts, find_rules, random)
     if rulebook:
         whole = whole_table(schema, values)
         prepared, bound = Preparer(rulebook, schema, read_as, whole).prepare(random), Rules(rulebook, schema, read_as)

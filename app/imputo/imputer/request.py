@@ -1,7 +1,6 @@
 """Checks a request's table against a model, and reads its cells the way that training did."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +65,7 @@ def _as_sent(column: Column, name: str, table: Table) -> Column:
     markers = table.metadata.options.gap_markers
     if name == column.name and not markers:
         return column
-    return replace(column, name=name, gap_markers=[*column.gap_markers, *map(key_of, markers)])
+    return column.changed(name=name, gap_markers=[*column.gap_markers, *map(key_of, markers)])
 
 
 class _ModelColumns(NamedTuple):

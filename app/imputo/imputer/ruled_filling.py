@@ -1,12 +1,14 @@
 """Fills a table whose model has rules: they settle what they can, the core predicts the rest, and they then choose."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
 from imputo.draws.noise import RowNoise
-from imputo.imputer.core import FilledColumn, FillRequest
+from imputo.imputer.censored_filling import fill_with_limits
+from imputo.imputer.core import Core, FilledColumn, FillRequest
+from imputo.imputer.related_core import RelatedCore
 from imputo.imputer.request import Reading
 from imputo.numerics.matrix import Matrix
 from imputo.rules.cells import Cells
@@ -20,8 +22,6 @@ from imputo.schema.variables import LIKELIEST_LEVELS, Variable
 
 RULE_STAGE = 2000  # of the noise. No sampler sweeps so often.
 _QUANTILES = tuple(LEVELS.tolist())
-
-FillCore = Callable[[Matrix, Mask, Floats | None, FillRequest], dict[int, FilledColumn]]
 
 
 def _probabilities(variable: Variable, codes: Floats, chances: Floats) -> Floats:
@@ -172,23 +172,38 @@ class _NetworkFills:
         }
 
 
-def fill_by_rules(rules: Rules, reading: Reading, asked: FillRequest, fill_core: FillCore) -> dict[int, FilledColumn]:
+def _copies(rules: Rules, core: Core, table: Floats, asked: FillRequest) -> dict[int, tuple[Floats, float]]:
+    """The ruled columns that are constant within a group, with their gaps copied from it, and a copy's certainty."""
+    if not isinstance(core, RelatedCore):
+        return {}
+    constants = {rules.in_core[own.column]: own for own in core.related.constants}
+    if not (ruled := [column for column in constants if column in rules.ruled and np.isnan(table[:, column]).any()]):
+        return {}
+    values = core.copies(Matrix(rules.for_the_core(table), rules.core_schema), asked)
+    return {column: (values[:, constants[column].column], constants[column].certainty) for column in ruled}
+
+
+def fill_by_rules(rules: Rules, core: Core, reading: Reading, asked: FillRequest) -> dict[int, FilledColumn]:
     """A cell that does not apply is NaN. So is its certainty, unless its condition is a gap too."""
     table, limits = rules.table(reading.values, reading.gaps), reading.limits
     if limits is not None:
         limits = np.pad(limits, [(0, 0), (0, 0), (0, len(rules.book.extras))], constant_values=np.nan)
     gaps = np.zeros(table.shape, bool)
     gaps[:, : rules.width] = reading.gaps
-    deductions = rules.deduce(table, rules.blanks(reading.values), limits, may_stay_empty=not asked.fill_not_applicable)
+    blanks, copies = rules.blanks(reading.values), _copies(rules, core, table, asked)
+    deductions = rules.deduce(table, blanks, limits, copies, may_stay_empty=not asked.fill_not_applicable)
     networks, wanted = [_NetworkFills(rules, deduction, gaps, asked) for deduction in deductions], gaps.copy()
     needs_quantiles = [network.mark_wanted(wanted) for network in networks]
     predicted, wanted = dict[int, FilledColumn](), wanted.take(rules.in_core, 1)
     if np.count_nonzero(wanted):
-        if limits is not None:
-            limits = np.where(np.isnan(table), limits, np.nan).take(rules.in_core, 2)
         request = asked._replace(level=asked.level or 0.5, quantiles=_QUANTILES) if any(needs_quantiles) else asked
         data = Matrix(rules.for_the_core(table), rules.core_schema)
-        predicted = {rules.in_core[at]: own for at, own in fill_core(data, wanted, limits, request).items()}
+        if limits is None:
+            by_place = core.fill(data, wanted, request)
+        else:
+            unsettled = np.where(np.isnan(table), limits, np.nan).take(rules.in_core, 2)
+            by_place = fill_with_limits(core, data, wanted, unsettled, request)
+        predicted = {rules.in_core[at]: own for at, own in by_place.items()}
     found = {position: own for position, own in predicted.items() if position not in rules.ruled}
     if any(needs_quantiles):
         ends = 2 if asked.level else 0

@@ -97,7 +97,8 @@ class WarningCollector:
             return Notice("absent_column", name, f"No row has this column, so {effect}.")
         if not variable.fillable:
             reason = variable.reason or "It is only a predictor."
-            return Notice("not_filled", name, f"{gaps:,} gaps were left as they are. {reason}")
+            left = "1 gap was left as it is" if gaps == 1 else f"{gaps:,} gaps were left as they are"
+            return Notice("not_filled", name, f"{left}. {reason}")
         usual = variable.gap_share
         if not_applicable:
             rows, gaps, void_share = rows - not_applicable, gaps - not_applicable, variable.not_applicable_share
@@ -127,9 +128,10 @@ class WarningCollector:
     def _of_rules(self) -> Iterator[Notice]:
         for index, (count, conditions) in sorted(self._not_applicable.items()):
             if conditions:
+                stay = "1 gap stays" if count == 1 else f"{count:,} gaps stay"
                 message = (
-                    f"{count:,} gaps stay empty: the column seems to apply only where {' and '.join(conditions)}. "
-                    "To fill them, set fill_not_applicable, or train with the column's applies_if set to 'True'."
+                    f"{stay} empty: the column seems to apply only where {' and '.join(conditions)}. "
+                    "To fill it everywhere, set fill_not_applicable, or train with its applies_if set to 'True'."
                 )
                 yield Notice("not_applicable", self._columns[index].name, message)
         for rule, found in sorted(self._breaches.items()):

@@ -112,6 +112,12 @@ class Cells:
             self.unknown[at] &= ~rows
             self.changed.add(column)
 
+    def adopt(self, column: int, values: Any, trust: float) -> None:
+        """Takes values from elsewhere for the unknown cells. NaN is none."""
+        rows = self.is_unknown(column) & ~np.isnan(values)
+        self.trust[self.places[column], rows] = trust
+        self.settle(column, values, rows)
+
     def leave_empty(self, column: int, rows: Mask) -> None:
         at = self.places[column]
         if np.count_nonzero(rows := rows & self.empty[at] & ~self.void[at]):

@@ -114,9 +114,10 @@ def map_evidence(rules: Rules, core: Evidence, whole: Floats, random: np.random.
             own = deduced[gaps[:, column], column]
             share = float(np.mean(~np.isnan(own))) if len(own) >= FEWEST_GAPS else share
             if share and len(computed.truth):
-                mixed = _mixed(by_position[column], computed, share, rules.variables[column].tolerance)
-                fills = np.concatenate([observed(own), _sample(mixed.imputed, random, int(np.isnan(own).sum()))])
-                by_position[column] = replace(mixed, imputed=_sample(fills, random))
+                by_position[column] = _mixed(by_position[column], computed, share, rules.variables[column].tolerance)
+            # The core's own fills lack those that the rules compute, and include some that do not apply.
+            modelled = _sample(by_position[column].imputed, random, int(np.isnan(own).sum()))
+            by_position[column].imputed = _sample(np.concatenate([observed(own), modelled]), random)
     places = {at: used.index(position) for at, position in enumerate(rules.in_core) if position in used}
     series = [replace(own, column=places[own.column]) for own in core.series if own.column in places]
     return replace(core, columns=[by_position[position] for position in used], series=series)

@@ -93,9 +93,7 @@ class Network:
         """`values` is [own columns, rows]."""
         cells = Cells.of(self._places, self._lattices, values)
         for column in self._constants:
-            variable, unknown = self.variables[column], cells.is_unknown(column).copy()
-            cells.trust[self._places[column], unknown] = variable.constant_certainty
-            cells.settle(column, variable.constant, unknown)
+            cells.adopt(column, self.variables[column].constant, self.variables[column].constant_certainty)
         cells.changed = set(self.columns)
         return cells
 

@@ -32,9 +32,11 @@ def whole_table(schema: Schema, values: Floats) -> Floats:
 
 
 class Planner:
-    def __init__(self, schema: Schema, columns: list[Column], values: Floats, notices: list[Notice]) -> None:
+    def __init__(
+        self, schema: Schema, columns: list[Column], values: Floats, notices: list[Notice], has_structure: bool
+    ) -> None:
         self._schema, self._variables, self._columns, self._notices = schema, schema.variables, columns, notices
-        self._used, self._values = schema.used_positions, values
+        self._used, self._values, self._has_structure = schema.used_positions, values, has_structure
         self._writer = Writer([columns[position] for position in self._used])
         self.book = Rulebook()
 
@@ -141,7 +143,9 @@ class Planner:
             formula = Formula(text, "found", TrackRecord())
             with suppress(RuleError):  # as for a circular column, which has no arithmetic
                 rule = try_formula(formula, self._variables, self._columns, table, rounding)
-                if set(rule.columns) not in declared and (formula.record.holds or 0) >= LEAST_HOLDING:
+                # Among related rows, an implication's exceptions are whole groups, which their own rows know better.
+                least = 1 if self._has_structure and rule.syntax.kind == "if" else LEAST_HOLDING
+                if set(rule.columns) not in declared and (formula.record.holds or 0) >= least:
                     self.book.formulas.append(formula)
 
     def _add_lookups(self, findings: Findings, table: Floats, declared: list[set[int]]) -> None:

@@ -48,8 +48,12 @@ class Preparer:
     def _bind(self) -> None:
         self._rules = Rules(self._reliable, self._schema, self._columns)
         self._variables, self._table = self._rules.variables, self._rules.table(self._whole)
-        self._rules.deduce(self._table)
         self._equations = [rule for rule in self._rules.formulas if rule.equations and len(rule.columns) > 1]
+        # If cells were settled only under a condition, the core would learn that a gap speaks against that condition.
+        always = [
+            own for own, rule in zip(self._reliable.formulas, self._rules.formulas, strict=True) if rule.equations
+        ]
+        Rules(replace(self._reliable, formulas=always), self._schema, self._columns).deduce(self._table)
 
     def _free_results(self) -> None:
         """What an equation computes may be a value that training happened to lack, such as a score's highest."""
@@ -224,9 +228,8 @@ class Preparer:
         self._bind()
         self._add_switches()
         self._add_ties()
-        # A condition that is deduced from one kind of answer alone would leave its other gaps not missing at random.
+        # A condition that is deduced from its answers alone would leave its other gaps not missing at random.
         conditions = [own for gate in self._rules.gates for own in gate.condition.columns]
-        conditions += [switch.condition for switch in self._book.switches]
-        self._rules.hide_fixed_values(self._table)
         self._table[:, conditions] = self._rules.table(self._whole)[:, conditions]
+        self._rules.hide_fixed_values(self._table)
         return np.column_stack([self._table[:, self._rules.in_core], *self._add_keys(random)])

@@ -4,7 +4,7 @@ Its table has a column for each of the model's variables, and then the extras. T
 the keys, and the extras, with whatever the rules settle already in place.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +85,17 @@ class Rules:
         return table
 
     def deduce(
-        self, table: Floats, blanks: Mask | None = None, limits: Floats | None = None, may_stay_empty: bool = True
+        self,
+        table: Floats,
+        blanks: Mask | None = None,
+        limits: Floats | None = None,
+        copies: Mapping[int, tuple[Floats, float]] = {},
+        may_stay_empty: bool = True,
     ) -> list[Deduction]:
-        """It puts what the rules settle in the table too."""
+        """It puts what the rules settle in the table too.
+
+        `copies` has each column that related rows settle, with its certainty. Those cells come before any rule.
+        """
         deductions, unknown = [], np.isnan(table)
         for network in self.networks:
             if len(rows := unknown.take(network.columns, 1).sum(1).nonzero()[0]):
@@ -96,6 +104,8 @@ class Rules:
                 if blanks is not None:
                     own = blanks[rows[:, None], network.columns].T
                     cells.void[own], cells.empty[own], cells.unknown[own] = True, False, False
+                for column in copies.keys() & network.columns:
+                    cells.adopt(column, copies[column][0][rows], copies[column][1])
                 network.propagate(cells)
                 table[rows[:, None], network.columns] = cells.values.T
                 deductions.append(Deduction(network, rows, cells))
