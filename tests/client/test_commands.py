@@ -33,6 +33,22 @@ def test_a_failed_fill_says_why_in_one_line_and_changes_no_file(imputo, tmp_path
     assert cause in line and {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_the_commands_send_rules_and_switches_only_where_they_are_given(imputo, tmp_path, monkeypatch):
+    sent = []
+    for method in ("train", "evaluate", "impute_to_file"):
+        monkeypatch.setattr(f"imputo.client.Client.{method}", lambda *_, **fields: sent.append(fields) or {})
+    (tmp_path / "rules.json").write_text('["b > 0", "c > 0"]')
+    rules = ("--rule", "a <= b", "--rule", '{"if": "a == 1", "then": "b == 2"}', "--rule", "@rules.json")
+    for command in ("train", "evaluate"):
+        imputo(command, "in.csv", *rules, "--no-find-rules")
+        assert sent[-1]["rules"] == ["a <= b", {"if": "a == 1", "then": "b == 2"}, "b > 0", "c > 0"]
+        assert sent[-1]["find_rules"] is False and "find_structure" not in sent[-1]
+    imputo("train", "in.csv", "--like", "earlier")
+    assert "rules" not in sent[-1]
+    imputo("impute", "model", "in.csv", "out.csv", "--no-look-ahead")
+    assert sent[-1]["look_ahead"] is False
+
+
 def test_the_commands_cover_a_models_life(imputo, server, monkeypatch):
     monkeypatch.setenv("IMPUTO_URL", str(server.base_url))
     dataset = json.loads(imputo("upload", "in.csv", "--name", "typed").stdout)
@@ -43,5 +59,7 @@ def test_the_commands_cover_a_models_life(imputo, server, monkeypatch):
     assert "already succeeded" in imputo("cancel", job["id"], status=1).stderr
     assert '"mean"' in imputo("evaluate", "typed", "--method", "mean", "--option", "repeats=1").stdout
     assert json.loads(imputo("list", "models").stdout.splitlines()[0]) == model
+    assert json.loads(imputo("expire", "models", "typed", "3600").stdout)["expires_at"]
+    assert json.loads(imputo("expire", "models", "typed", "never").stdout) == model
     imputo("delete", "datasets", "typed")
     assert "no dataset" in imputo("show", "datasets", dataset["id"], status=1).stderr

@@ -116,6 +116,7 @@ def test_a_failure_while_writing_keeps_the_old_folder_and_a_success_keeps_none_o
     assert len(pd.read_parquet("out")) == 60 and {path.name for path in tmp_path.iterdir()} == {"in.csv", "lake", "out"}
 
 
+@pytest.mark.slow
 def test_the_commands_of_a_server_take_a_folder(imputo, lake, server, monkeypatch):
     monkeypatch.setenv("IMPUTO_URL", str(server.base_url))
     model = json.loads(imputo("train", "lake", *MEAN).stdout)

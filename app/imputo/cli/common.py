@@ -74,7 +74,7 @@ def column_options(text: str | None) -> dict[str, Any]:
 
 def findings(given: list[str] | None, find_structure: bool, find_rules: bool) -> dict[str, Any]:
     """Gives these fields of a job where they differ from its defaults, so that `like` can keep a model's rules."""
-    rules = []
+    rules: list[Any] = []
     for text in given or ():
         rule = _json(text, "--rule") if text.startswith(("{", "[", "@")) else text
         rules += rule if isinstance(rule, list) else [rule]

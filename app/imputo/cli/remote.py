@@ -137,7 +137,9 @@ def impute(
     data, target = places.settle(paths, DATA=tables[0], OUT=tables[1])
     source = _data(data)
     places.check_target_options(source, target, partition_by)
-    asked = {"certainty": certainty, "draws": draws, "seed": seed} | common.fill_fields(look_ahead, key, fields)
+    asked: dict[str, Any] = {"certainty": certainty, "draws": draws, "seed": seed} | common.fill_fields(
+        look_ahead, key, fields
+    )
     asked |= {"read": common.text_pairs(read), "changes": changes, "replace": replace}
     if isinstance(target, DatabaseTable):
         _print(_client().impute_to_table(model, source, target, **asked))

@@ -16,7 +16,7 @@ def as_arrow(cells: pd.Series | list[Any]) -> pa.Array:
     if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.cat.rename_categories(str)  # Parquet keeps categories only where they are text.
     if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.SparseDtype):
-        cells = cells.sparse.to_dense()
+        cells = cells.astype(cells.dtype.subtype)
     try:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

@@ -63,7 +63,7 @@ def _sparse_array(cells: SparseColumn, length: int) -> pd.arrays.SparseArray:
     from scipy.sparse import csc_matrix
 
     matrix = csc_matrix((cells.values.to_numpy(), cells.rows, [0, len(cells.rows)]), (length, 1), float)
-    listed = pd.arrays.SparseArray.from_spmatrix(matrix)
+    listed = pd.arrays.SparseArray.from_spmatrix(matrix)  # type: ignore[attr-defined]
     listed.fill_value = np.nan
     return listed
 

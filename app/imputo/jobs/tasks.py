@@ -94,6 +94,7 @@ def _evaluate(task: Task) -> Message:
         task.table,
         EvaluateOptions.model_validate(task.request["options"]),
         columns=task.columns,
+        **task.findings,
         model=task.model,
         model_label=task.request["model_label"],
         seed=task.request["seed"],

@@ -17,8 +17,9 @@ _SECRET_PARAMETER = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNO
 
 
 class Address:
-    def __init__(self, text: str, role: str) -> None:
+    def __init__(self, text: str | sa.URL, role: str) -> None:
         """`role` is "source" or "target"."""
+        text = text if isinstance(text, str) else text.render_as_string(hide_password=False)
         url, self._role = parse_url(text, f"The {role}'s URL"), role
         self._backend = BACKENDS.get(url.get_backend_name(), Database)
         self._url = self._backend.prepared_url(url)

@@ -202,7 +202,7 @@ class Database:
 
     def insert(self, table: TableName, names: list[str], batches: Iterable[Iterable[Row]]) -> None:
         keys = [f"c{at}" for at in range(len(names))]
-        columns = (sa.Column(name, key=key, quote=True) for name, key in zip(names, keys, strict=True))
+        columns = [sa.Column[Any](name, key=key, quote=True) for name, key in zip(names, keys, strict=True)]
         statement = sa.Table(table.name, sa.MetaData(), *columns, schema=table.schema, quote_schema=True).insert()
         for rows in batches:
             self.connection.execute(statement, [dict(zip(keys, row, strict=True)) for row in rows])

@@ -86,6 +86,6 @@ class DatabaseSource:
             raise InvalidInputError("The source has no rows.")
         schema = pa.schema([(column.name, column.kind) for column in self.columns])
         with RowGroups(target, schema) as sink:
-            for rows in self.batches():
-                cells = zip(self.columns, zip(*rows, strict=True), strict=True)
+            for batch in self.batches():
+                cells = zip(self.columns, zip(*batch, strict=True), strict=True)
                 sink.write(pa.record_batch([column.array(own) for column, own in cells], schema=schema))

@@ -46,7 +46,7 @@ def _differ(sent: pa.Array, filled: pa.Array) -> Mask:
 
 
 class _Load:
-    """One Parquet file on its way into a table."""
+    """One Parquet file on its way into a table. From a source of the same kind it takes what Parquet cannot hold."""
 
     def __init__(self, database: Database, path: Path) -> None:
         self._database, self._path = database, path
@@ -56,7 +56,7 @@ class _Load:
         self._sent_rows: Iterator[Row] | None = None
         self._first_sent = 0
 
-    def take_type(self, position: int, source: DatabaseSource, column: SeenColumn) -> None:
+    def _take_type(self, position: int, source: DatabaseSource, column: SeenColumn) -> None:
         """The column is declared as it was in the source, unless its fills needed a wider type."""
         if source.backend == self._database.backend and self._kinds[position] == column.kind:
             self._origins[position] = column
@@ -67,9 +67,16 @@ class _Load:
         self._first_sent = 2 if copies > 1 else 0
         for position, column in enumerate(source.columns, self._first_sent):
             self.names[position] = column.name  # Imputo has dropped its padding.
-            self.take_type(position, source, column)
+            self._take_type(position, source, column)
         if self._origins:
             self._sent_rows = chain.from_iterable(rows for _ in range(copies) for rows in source.batches())
+
+    def take_key(self, source: DatabaseSource, key: Sequence[str]) -> None:
+        """The table of changes has its key after the row's number, and must join with the source on it."""
+        found = match_names(key, source.names)
+        for position, name in enumerate(dict.fromkeys(key), 1):
+            if name in found:
+                self._take_type(position, source, source.columns[source.names.index(found[name])])
 
     def types(self) -> Iterator[str]:
         for position, kind in enumerate(self._kinds):
@@ -177,11 +184,8 @@ class DatabaseTarget:
             loads = [_Load(database, path) for path in (filled, changes) if path]
             if source:
                 loads[0].take_cells(source)
-            if source and changes:
-                found = match_names(key, source.names)
-                for position, name in enumerate(dict.fromkeys(key), 1):
-                    if name in found:
-                        loads[1].take_type(position, source, source.columns[source.names.index(found[name])])
+                if changes:
+                    loads[1].take_key(source, key)
             names = self._locate(database)
             stagings = [TableName(name.schema, f"imputo_partial_{secrets.token_hex(6)}") for name in names]
             try:
