@@ -84,7 +84,8 @@ def test_the_shared_year_is_the_time_and_not_the_age_that_runs_beside_it():
 
 def test_a_sample_of_a_long_table_still_shows_its_small_groups(monkeypatch):
     monkeypatch.setattr(survey, "MOST_SURVEYED_ROWS", 1000)
-    assert found(visits(1000, 5)) == (["patient"], "visit")
+    series, steps, _ = walks(1000, 6)
+    assert found(as_rows({"patient": series, "visit": steps}, levels(series))) == (["patient"], "visit")
 
 
 def test_categories_and_measurements_with_smooth_effects_are_no_structure():
@@ -102,6 +103,13 @@ def test_a_key_that_only_determines_other_columns_is_no_group():
     product, count = random.integers(50, size=600), random.integers(1, 9, 600)
     price = random.uniform(5, 50, 50).round(2)[product]
     assert found(as_rows({"product_id": product}, {"price": price, "count": count, "total": price * count})) is None
+
+
+def test_a_column_that_is_looked_up_by_another_is_no_group():
+    random = np.random.default_rng(0)
+    postcodes = random.choice(90_000, 300)[random.integers(300, size=900)] + 10_000
+    keys = {"postcode": postcodes, "state": labels("S", postcodes // 2000)}
+    assert found(as_rows(keys, {"x": random.normal(size=900)})) is None
 
 
 def test_names_alone_make_no_structure():

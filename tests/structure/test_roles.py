@@ -105,13 +105,15 @@ def test_a_code_in_a_time_is_a_gap():
     ("roles", "message"),
     [
         ({"a": TIME, "b": TIME}, "one time, and 'a' and 'b'"),
+        ({"z": TIME}, "and no values"),
         ({"word": TIME}, "'up' is no number, no date"),
         ({"a": GROUP, "b": GROUP}, "are not nested"),
         (dict.fromkeys(["a", "b", "word", "x", "y"], GROUP), "the limit is 4"),
     ],
 )
 def test_impossible_roles_are_refused(roles, message):
-    rows = [{"a": row // 8, "b": row % 8, "word": ["up", "down"][row % 2], "x": row % 5, "y": 1} for row in range(64)]
+    rows = [{"a": row // 8, "b": row % 8, "word": ["up", "down"][row % 2], "x": row % 5} for row in range(64)]
+    rows = [row | {"y": 1, "z": None} for row in rows]
     with pytest.raises(InvalidInputError, match=message):
         Planned(rows, **roles)
 

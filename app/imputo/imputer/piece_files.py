@@ -19,7 +19,7 @@ MOST_BYTES_IN_MEMORY = 2**22
 
 class _File:
     def __init__(self, folder: Path | None) -> None:
-        self._file = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY, dir=folder and str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(MOST_BYTES_IN_MEMORY, dir=str(folder) if folder else None)  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
 
 

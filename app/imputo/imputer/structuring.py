@@ -41,12 +41,18 @@ def _inherit(like: FittedModel, variables: list[Variable]) -> None:
     by_name = {variable.name: variable for variable in variables}
     names, has_time = match_names(like.column_names, by_name), bool(_positions(variables, "time"))
     for earlier in like.schema.variables:
-        is_open = earlier.name in names and "role" not in by_name[names[earlier.name]].declared
-        if is_open and (earlier.role == "group" or (earlier.role == "time" and not has_time)):
-            by_name[names[earlier.name]].role = earlier.role
+        variable = by_name.get(names.get(earlier.name, ""))
+        is_kept = earlier.role == "group" or (earlier.role == "time" and not has_time)
+        if is_kept and variable and variable.observed_count and "role" not in variable.declared:
+            variable.role = earlier.role
 
 
 def _check_counts(variables: list[Variable]) -> None:
+    for variable in variables:
+        if variable.role in _KEY_ONLY and not variable.observed_count:
+            raise InvalidInputError(
+                f"Column {quoted(variable.name)} has the role {variable.role!r} and no values. Name another."
+            )
     times, groups = ([variables[at].name for at in _positions(variables, role)] for role in ("time", "group"))
     if len(times) > 1:
         raise InvalidInputError(f"A table has one time, and {_listed(times)} have that role. Keep one, or join them.")

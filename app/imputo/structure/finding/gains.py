@@ -44,6 +44,13 @@ def is_constant_within(codes: Indices, values: Floats) -> Mask:
     return (shares[0] <= shares[1] / 20) & (~np.isnan(within)).any(0)
 
 
+def determines(values: Floats, codes: Indices) -> bool:
+    """Whether a column's values repeat, and each tells its rows' code, as a postcode tells the state."""
+    known = ~np.isnan(values)
+    own = np.unique(values[known], return_inverse=True)[1]
+    return bool(own.max(initial=0) < 0.8 * len(own) and is_constant_within(own, codes[known, None] * 1.0)[0])
+
+
 def are_copies(targets: Floats, design: Floats) -> Mask:
     """For each target, the columns that only repeat it, as its logarithm does. They have its gaps too."""
     targets, design = np.nan_to_num(targets), np.nan_to_num(design)

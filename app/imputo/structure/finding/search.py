@@ -5,8 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from imputo.array_types import Indices
 from imputo.structure.finding.nesting import is_nested, outermost_first
-from imputo.structure.finding.survey import FEW_LEVELS, Clock, Label, Survey
+from imputo.structure.finding.survey import FEW_LEVELS, Axis, Clock, Label, Survey
 from imputo.structure.finding.trial import Trial, joint_codes
 
 MOST_LABELS = 8
@@ -16,7 +17,7 @@ CLEAR_GAIN = 0.04  # for a column that looks the part
 FAIR_GAIN = 0.08  # for one that has the shape but not the name
 STRONG_GAIN = 0.15  # for one that has only its gain to show
 MOST_EXPLAINED, MOST_EXPLAINED_NUMBERING = 0.3, 0.8
-UNIQUE = 0.95
+UNIQUE, NEARLY_UNIQUE = 0.95, 0.8
 FEWEST_ROWS_WITHOUT_A_HINT = 100
 PROBED_ROWS = 1000
 
@@ -74,13 +75,12 @@ def _series_pay(trial: Trial, group_is_settled: bool) -> bool:
             return True
         if clock.is_dated:
             return max(trial.gains.serial, trial.gains.common) >= CLEAR_GAIN
-        return trial.gains.serial >= (
-            CLEAR_GAIN if trial.uniqueness >= (UNIQUE if clock.is_age else 0.8) else STRONG_GAIN
-        )
+        has_few_ties = trial.uniqueness >= (UNIQUE if clock.is_age else NEARLY_UNIQUE)
+        return trial.gains.serial >= (CLEAR_GAIN if has_few_ties else STRONG_GAIN)
     if is_panel:
         return trial.gains.serial >= CLEAR_GAIN or (clock.is_dated and trial.gains.common >= STRONG_GAIN)
     is_unit = all(label.stands_alone for label in trial.groups)
-    return (is_unit or not clock.is_age) and trial.uniqueness >= 0.8 and trial.gains.serial >= STRONG_GAIN
+    return (is_unit or not clock.is_age) and trial.uniqueness >= NEARLY_UNIQUE and trial.gains.serial >= STRONG_GAIN
 
 
 def _is_calendar(trial: Trial) -> bool:
@@ -97,21 +97,22 @@ def _cost(trial: Trial) -> float:
     return cost
 
 
+def _doubt(clock: Clock) -> tuple[int, ...]:
+    return not clock.is_dated, not clock.is_named, clock.gap_share > 0, not clock.is_regular, -clock.sizes.min()
+
+
+def _identify(axes: tuple[Axis, ...], rows: Indices) -> bool:
+    """Whether nearly no two of the rows agree in all these columns."""
+    codes = joint_codes(*axes, rows=rows)
+    return bool(codes.max() + 1 >= UNIQUE * (codes >= 0).sum())
+
+
 class _Search:
     def __init__(self, survey: Survey, groups: tuple[Label, ...], clock: Clock | None) -> None:
         self._survey, self._groups, self._clock = survey, groups, clock
         labels = sorted(survey.labels, key=lambda own: (not own.stands_alone, not own.is_named, own.is_number))
         self._labels = labels[:MOST_LABELS]
-        clocks = sorted(
-            (own for own in survey.clocks if own.is_named or own.levels >= 3),
-            key=lambda own: (
-                not own.is_dated,
-                not own.is_named,
-                own.gap_share > 0,
-                not own.is_regular,
-                -own.sizes.min(),
-            ),
-        )
+        clocks = sorted((own for own in survey.clocks if own.is_named or own.levels >= 3), key=_doubt)
         self._clocks = [clock] if clock else clocks[:MOST_CLOCKS]
 
     def _best_series(self, groups: tuple[Label, ...], group_is_settled: bool) -> Trial | None:
@@ -146,34 +147,28 @@ class _Search:
             busiest = np.argsort(-clock.sizes, kind="stable")
             probed = busiest[: 1 + clock.sizes[busiest].cumsum().searchsorted(PROBED_ROWS)]
             rows = np.flatnonzero(np.isin(clock.codes, probed))[: 4 * PROBED_ROWS]
-
-            def identify(groups: tuple[Label, ...], clock: Clock = clock, rows: np.ndarray = rows) -> bool:
-                codes = joint_codes(clock, *groups, rows=rows)
-                return bool(codes.max() + 1 >= UNIQUE * (codes >= 0).sum())
-
-            if identify(()):
+            if _identify((clock,), rows):
                 continue
-            labels = [label for label in labels if not identify((label,))]
+            labels = [label for label in labels if not _identify((clock, label), rows)]
             for count in range(2, MOST_FOUND_GROUPS + 1):
                 choices = [own for own in combinations(labels, count) if self._could_be_series(own, clock)]
-                trials = [Trial(self._survey, own, clock) for own in choices if identify(own)][:MOST_LABELS]
+                choices = [own for own in choices if _identify((clock, *own), rows)]
+                trials = [Trial(self._survey, own, clock) for own in choices[:MOST_LABELS]]
                 if trials := [trial for trial in trials if _is_panel(trial) and _series_pay(trial, False)]:
                     yield min(trials, key=_cost)
                     break
 
     def _with_inner_group(self, found: Trial) -> Trial:
         """Classes may be numbered anew in each school."""
-        trials = []
-        for label in self._labels:
-            if (
-                label.position not in {axis.position for axis in found.axes}
-                and label.is_even
-                and (label.is_named or label.is_numbering)
-            ):
-                trial = Trial(self._survey, (*found.groups, label), found.clock)
-                is_split = 1.5 * found.series_count / len(found.rows) <= trial.series_count / max(1, len(trial.rows))
-                if is_split and len(trial.rows) >= 3 * trial.series_count and not label.is_calendar:
-                    trials.append(trial)
+        taken = {axis.position for axis in found.axes}
+        labels = [label for label in self._labels if label.position not in taken and not label.is_calendar]
+        trials = [
+            Trial(self._survey, (*found.groups, label), found.clock)
+            for label in labels
+            if label.is_even and (label.is_named or label.is_numbering)
+        ]
+        largest = len(found.rows) / found.series_count / 1.5
+        trials = [trial for trial in trials if 3 <= len(trial.rows) / trial.series_count <= largest]
         return min(filter(_group_pays, trials), key=_cost, default=found)
 
     def _outer_group(self, inner: Label) -> Label | None:
@@ -189,15 +184,16 @@ class _Search:
 
     def run(self) -> tuple[tuple[Label, ...], Clock | None]:
         if self._groups:
-            series = None if self._clock else self._best_series(self._groups, True)
-            return self._groups, series.clock if series else self._clock
+            series = self._best_series(self._groups, True)
+            return self._groups, series.clock if series else None
         trials = list(self._with_single_groups())
         if not any(trial.clock and trial.uniqueness >= UNIQUE for trial in trials):
             trials += self._with_joint_groups()
         lone = [Trial(self._survey, (), clock) for clock in self._clocks if clock.is_named or clock.is_regular]
         trials += lone if self._clock else filter(_lone_time_pays, lone)
-        if any(trial.uniqueness >= UNIQUE and not _is_calendar(trial) for trial in trials):
-            trials = [trial for trial in trials if not _is_calendar(trial)]
+        plain = [trial for trial in trials if not _is_calendar(trial)]
+        if any(_is_panel(trial) if trial.groups else trial.uniqueness >= UNIQUE for trial in plain):
+            trials = plain
         if not trials:
             return (), None
         best = min(trials, key=_cost)
@@ -213,6 +209,6 @@ def find_structure(survey: Survey, groups: list[int], time: int | None, search: 
     """Adds to the given positions what is missing, groups or a time, and puts the outermost group first."""
     labels = tuple(label for label in survey.labels if label.position in groups)
     clock = next((clock for clock in survey.clocks if clock.position == time), None)
-    if search:
+    if search and not (labels and clock):
         labels, clock = _Search(survey, labels, clock).run()
     return outermost_first(survey, labels), clock.position if clock else None

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from imputo.array_types import Floats, Indices
-from imputo.numerics.layout import NO_KEY, Keys
+from imputo.array_types import Floats, Indices, Mask
+from imputo.numerics.layout import NO_KEY
 from imputo.parsing.columns import Column
 from imputo.parsing.date_column import DateColumn
 from imputo.schema.variables import Variable
@@ -32,7 +32,7 @@ MOST_PHASES = 28
 _NUMBERED_LABEL = re.compile(r"[^#]*#")
 
 
-def numbered(values: Floats | Keys, known: np.ndarray) -> Indices:
+def numbered(values: np.ndarray, known: Mask) -> Indices:
     """Numbers the known values from zero in their order, and gives -1 for the others."""
     codes = np.full(len(values), -1)
     codes[known] = np.unique(values[known], return_inverse=True)[1]
@@ -162,7 +162,8 @@ class Survey:
     def __init__(self, table: Table, variables: list[Variable], columns: list[Column], seed: int, search: bool) -> None:
         """Without a search, only the columns that have their role are read."""
         most = min(MOST_SURVEYED_ROWS, MOST_SURVEYED_CELLS // len(variables))
-        self.seed, self._sampled = seed, min(1, most / max(1, table.row_count))
+        self.seed = seed
+        self.sampled = min(1, most / max(1, table.row_count))  # the share of the rows
         self._table, self._rows = table, sample_rows(table.row_count, most, seed)
         self._variables, self._columns = variables, columns
         self.labels: list[Label] = []
@@ -173,7 +174,7 @@ class Survey:
 
     @property
     def is_whole(self) -> bool:
-        return self._sampled == 1
+        return self.sampled == 1
 
     @staticmethod
     def _is_open(variable: Variable) -> bool:
@@ -200,8 +201,8 @@ class Survey:
         is_measured = variable.declared.keys() & {"type", "min", "max", "tolerance"} and not hints_at_a_group(name)
         if variable.kind == "integer" and known.any() and not is_measured:
             codes = numbered(values, known)
-            is_numbering = bool(codes.max() >= self._sampled * np.ptp(values[known]) / 2)
-            self._add(_as_label(position, variable, codes, is_numbering, self._sampled))
+            is_numbering = bool(codes.max() >= self.sampled * np.ptp(values[known]) / 2)
+            self._add(_as_label(position, variable, codes, is_numbering, self.sampled))
 
     def _add_text(self, position: int, variable: Variable, column: Column, cells: Cells) -> None:
         found = distinct(cells)[0]
@@ -216,7 +217,7 @@ class Survey:
             self._add(_as_clock(position, variable.name, times_of(column, cells), cycles, is_named))
         if len(found) < len(cells) and not (is_dated or variable.order or (form and hints_at_a_time(variable.name))):
             is_numbering = bool(_NUMBERED_LABEL.fullmatch(form))
-            self._add(_as_label(position, variable, _label_codes(column, cells), is_numbering, self._sampled))
+            self._add(_as_label(position, variable, _label_codes(column, cells), is_numbering, self.sampled))
 
     def _add_axes(self, position: int, variable: Variable, column: Column) -> None:
         cells = self._cells(column)

@@ -12,6 +12,7 @@ from imputo.structure.finding.gains import (
     Unexplained,
     are_copies,
     completed,
+    determines,
     group_means,
     is_constant_within,
     residuals_of,
@@ -25,6 +26,7 @@ FEWEST_ROWS = 20
 MOST_TARGETS = 16
 ROWS_FOR_A_TERM, GROUPS_FOR_A_TERM = 8, 5
 LEFT_OF_A_KNOWN_COLUMN = 0.1  # of its variance, for one that a trial takes as a key or finds constant
+LEAST_EXPLAINED = 0.005  # of a column's variance
 MOST_PIECES = 8  # of the line that takes up a smooth effect
 
 
@@ -88,25 +90,28 @@ class Trial:
     def _pair_count(self) -> int:
         return len(np.unique(self.series * self.time_count + self.times))
 
+    # These four describe the whole table. The survey's sample thins each series, for which they make up.
+
     @property
     def uniqueness(self) -> float:
         """It is 1 where no series has two rows at one time."""
-        return self._pair_count / max(1, len(self.rows))
+        return max(0, 1 - (1 - self._pair_count / max(1, len(self.rows))) / self._survey.sampled)
 
     @property
     def length(self) -> float:
         """The mean number of times in a series."""
-        return float(self._pair_count / self.series_count)
+        return float(1 + (self._pair_count / self.series_count - 1) / self._survey.sampled)
 
     @property
     def sharing(self) -> float:
         """It is 1 where all series have all times, and 0 where no two have one in common."""
-        return float((self._pair_count / self.time_count - 1) / max(1, self.series_count - 1))
+        others = (self._pair_count / self.time_count - 1) / max(1, self.series_count - 1)
+        return float(min(1, others / self._survey.sampled))
 
     @property
     def common_start(self) -> float:
         """The share of the series that have the first time."""
-        return float(len(np.unique(self.series[self.times == 0])) / self.series_count)
+        return float(len(np.unique(self.series[self.times == 0])) / self.series_count / self._survey.sampled)
 
     def _smooth_terms(self) -> list[Floats]:
         """They take up what a measured number would explain, which therefore cannot pass for structure."""
@@ -154,6 +159,9 @@ class Trial:
         excluded = np.pad((owners == chosen[:, None]) | are_copies(targets, design), [(0, 0), (0, given.shape[1])])
         unexplained = Unexplained(residuals_of(targets, np.hstack([completed(design, given), given]), excluded))
         group, common, serial = self._steps(unexplained)
+        for index in np.flatnonzero(group):
+            if determines(targets[:, index], self.series):
+                group[index] = 0
         # One time tells of another, and of what is looked up by the time, without any rows belonging together.
         counts = ~are_temporal[chosen] | are_temporal[chosen].all()
         counts &= ~is_constant_within(self.times, targets)
@@ -163,7 +171,7 @@ class Trial:
         return Gains(_summary(group), _summary(common), float(np.median(common)), _summary(serial), float(left))
 
     def _steps(self, unexplained: Unexplained) -> tuple[Floats, Floats, Floats]:
-        group = common = serial = unexplained.explain()
+        group, common, serial = np.zeros((3, len(unexplained.variances)))
         everything = np.zeros_like(self.series)
         for depth, label in enumerate(self.groups, 1):
             if label.is_number and label.levels > FEW_LEVELS:
@@ -171,7 +179,10 @@ class Trial:
                 unexplained.explain(unexplained.neighbours(everything, label.codes[self.rows] * 1.0))
             if depth > 1 and label.levels <= FEW_LEVELS:
                 unexplained.explain(unexplained.mates(label.codes[self.rows]))
+            before = unexplained.variances
             group = unexplained.explain(unexplained.mates(joint_codes(*self.groups[:depth], rows=self.rows)))
+            # Where a formula nearly settles a column, the little that a straight line misses also follows the group.
+            group[before - unexplained.variances < LEAST_EXPLAINED] = 0
         if self.clock:
             times = self.times * 1.0
             seasons = [unexplained.mates(phases[self.rows]) for phases in self.clock.phases]
