@@ -27,6 +27,12 @@ def test_groups_are_found_without_a_time(count):
     assert found(as_rows(keys, levels(groups))) == (["where"], None)
 
 
+@pytest.mark.parametrize("step", [1, 37])
+def test_plain_integers_are_groups_beside_a_running_number_that_follows_them(step):
+    groups = np.arange(80).repeat(8)
+    assert found(as_rows({"a": step * groups, "b": np.arange(640)}, levels(groups))) == (["a"], None)
+
+
 def test_a_time_is_found_without_groups():
     _, steps, measures = walks(1, 300)
     assert found(as_rows({"sold": days(steps)}, measures)) == ([], "sold")

@@ -44,11 +44,10 @@ def is_constant_within(codes: Indices, values: Floats) -> Mask:
     return (shares[0] <= shares[1] / 20) & (~np.isnan(within)).any(0)
 
 
-def determines(values: Floats, codes: Indices) -> bool:
-    """Whether a column's values repeat, and each tells its rows' code, as a postcode tells the state."""
-    known = ~np.isnan(values)
-    own = np.unique(values[known], return_inverse=True)[1]
-    return bool(own.max(initial=0) < 0.8 * len(own) and is_constant_within(own, codes[known, None] * 1.0)[0])
+def determines(own: Indices, codes: Indices) -> bool:
+    """Whether a column's own codes repeat, and each tells the other code, as a postcode tells the state."""
+    codes, own = codes[own >= 0], own[own >= 0]
+    return bool(len(np.unique(own)) < 0.8 * len(own) and is_constant_within(own, codes[:, None] * 1.0)[0])
 
 
 def are_copies(targets: Floats, design: Floats) -> Mask:

@@ -16,7 +16,7 @@ MOST_FOUND_GROUPS = 3
 CLEAR_GAIN = 0.04  # for a column that looks the part
 FAIR_GAIN = 0.08  # for one that has the shape but not the name
 STRONG_GAIN = 0.15  # for one that has only its gain to show
-MOST_EXPLAINED, MOST_EXPLAINED_NUMBERING = 0.3, 0.8
+MOST_EXPLAINED = 0.3
 UNIQUE, NEARLY_UNIQUE = 0.95, 0.8
 FEWEST_ROWS_WITHOUT_A_HINT = 100
 PROBED_ROWS = 1000
@@ -38,8 +38,7 @@ def _group_pays(trial: Trial) -> bool:
     if trial.gains.group < _needed(label):
         return False
     # Equal prices mark equal goods, but the rest of a row tells much of its price, and little of an id.
-    most = MOST_EXPLAINED_NUMBERING if label.is_numbering else MOST_EXPLAINED
-    return not label.is_number or label.is_named or trial.explained(label) < most
+    return not label.is_number or label.is_named or label.is_numbering or trial.explained(label) < MOST_EXPLAINED
 
 
 def _lone_time_pays(trial: Trial) -> bool:

@@ -143,19 +143,22 @@ class Measure:
 
     position: int
     features: Floats  # a number's normal scores or a category's indicators. The first is also a target.
+    codes: Indices  # -1 for a gap
     is_temporal: bool
+    is_serial: bool  # whole numbers that hardly repeat, as a running number's
 
     @classmethod
     def of(cls, position: int, variable: Variable, values: Floats) -> Self:
         known, is_temporal = ~np.isnan(values), variable.kind == "datetime" or hints_at_a_time(variable.name)
+        codes = numbered(values, known)
+        is_serial = variable.kind == "integer" and bool(codes.max() >= 0.9 * known.sum())
         if variable.is_numeric:
-            codes = numbered(values, known)
             sizes = np.bincount(codes[known], minlength=1)
             scores = [ndtri((sizes.cumsum() - sizes / 2) / max(1, known.sum()))[codes]]
         else:
             scores = [(values == code) * 1.0 for code in range(min(variable.levels - 1, MOST_INDICATORS))]
         features = [_standardised(np.where(known, score, np.nan)) for score in scores]
-        return cls(position, np.column_stack(features).astype(np.float32), is_temporal)
+        return cls(position, np.column_stack(features).astype(np.float32), codes, is_temporal, is_serial)
 
 
 class Survey:

@@ -54,7 +54,7 @@ class _Context(NamedTuple):
     """The other columns of some rows."""
 
     values: Floats  # one for each column
-    are_temporal: Mask
+    measures: list[Measure]
     design: Floats
     owners: Indices  # for each term of the design, its column
 
@@ -65,8 +65,7 @@ class _Context(NamedTuple):
         firsts = owners.searchsorted(np.arange(len(measures)))
         # A small table can bear few terms, and each column's first comes before a category's further levels.
         terms = np.argsort(np.arange(len(owners)) - firsts[owners], kind="stable")[: len(rows) // ROWS_FOR_A_TERM]
-        are_temporal = np.array([measure.is_temporal for measure in measures], bool)
-        return cls(features[:, firsts], are_temporal, features[:, terms], owners[terms])
+        return cls(features[:, firsts], measures, features[:, terms], owners[terms])
 
 
 def _summary(gains: Floats) -> float:
@@ -142,16 +141,19 @@ class Trial:
         return ~is_constant_within(self.series, values) if self.groups else np.ones(values.shape[1], bool)
 
     def explained(self, label: Label) -> float:
-        """The share of the variance of the label's ranks that the columns which vary within its groups explain."""
+        """The share of the variance of the label's ranks that its rows' own measurements explain."""
         ranks = label.codes[self.rows, None] - label.codes[self.rows].mean()
-        design = self._context.design[:, self._varies[self._context.owners]]
+        # Ids follow other ids, and whatever is constant in their groups.
+        ids = {own.position for own in self._survey.labels if own.stands_alone}
+        are_ids = np.array([own.is_serial or own.position in ids for own in self._context.measures], bool)
+        design = self._context.design[:, (self._varies & ~are_ids)[self._context.owners]]
         return float(1 - residuals_of(ranks, design, np.zeros((1, design.shape[1]), bool)).var() / ranks.var())
 
     @cached_property
     def gains(self) -> Gains:
         if len(self.rows) < FEWEST_ROWS:
             return Gains()
-        (values, are_temporal, design, owners), varies = self._context, self._varies
+        (values, measures, design, owners), varies = self._context, self._varies
         if not len(chosen := np.flatnonzero(varies)[:MOST_TARGETS]):
             return Gains()
         given = np.column_stack([*self._lookup_terms(design[:, ~varies[owners]]), *self._smooth_terms()])
@@ -160,10 +162,11 @@ class Trial:
         unexplained = Unexplained(residuals_of(targets, np.hstack([completed(design, given), given]), excluded))
         group, common, serial = self._steps(unexplained)
         for index in np.flatnonzero(group):
-            if determines(targets[:, index], self.series):
+            if determines(measures[chosen[index]].codes[self.rows], self.series):
                 group[index] = 0
         # One time tells of another, and of what is looked up by the time, without any rows belonging together.
-        counts = ~are_temporal[chosen] | are_temporal[chosen].all()
+        are_temporal = np.array([measures[at].is_temporal for at in chosen])
+        counts = ~are_temporal | are_temporal.all()
         counts &= ~is_constant_within(self.times, targets)
         common, serial = (common[counts], serial[counts]) if counts.any() else (np.zeros(1), np.zeros(1))
         varying = varies.sum() / len(self._survey.measures)
