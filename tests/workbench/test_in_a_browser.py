@@ -171,19 +171,19 @@ def test_corrections_are_kept_through_a_refusal_a_comparison_and_a_model(request
     expect(page.get_by_role("alert")).to_contain_text("'forty'")
     arrive(page, "corrected.csv")
 
-    page.locator("[name=min-3]").fill("40")
+    page.locator("[name=min-3]").fill("29")
     unfold(page, "Compare methods")
     page.get_by_role("button", name="Compare").click()
     expect(page.locator("#ranking")).to_contain_text("1. mean")
     arrive(page, "Comparing methods on corrected.csv")
     press(page, "Fill with this: mean")
     arrive(page, f"Filled {GAPS - LEFT - TABLE.waist.isna().sum()} of {GAPS} gaps")
-    assert (read(save(page, "Download the table")[1]).bmi[TABLE.bmi.isna()] >= 40).all()
+    assert (read(save(page, "Download the table")[1]).bmi[TABLE.bmi.isna()] >= 29).all()
     result = page.url
 
     press(page, "Change the settings and fill again")
     expect(page.get_by_label("Type of systolic")).to_have_value("number")
-    expect(page.locator("[name=min-3]")).to_have_value("40")
+    expect(page.locator("[name=min-3]")).to_have_value("29")
     expect(page.get_by_label("What must hold")).to_have_value("bmi < systolic")
 
     page.goto(result)
