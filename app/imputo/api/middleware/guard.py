@@ -22,6 +22,16 @@ FREE_BYTES, SHARED_BYTES = 2**14, 2 * MOST_OTHER_BYTES
 SILENCE_SECONDS = 120
 
 
+async def _in_time(receive: Receive) -> Message:
+    """Or senders that vanished would keep their places for ever."""
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await receive()
+    except TimeoutError:
+        detail = f"The body stopped for {SILENCE_SECONDS} seconds. Send it again."
+        raise HTTPException(408, detail, {"Connection": "close"}) from None
+
+
 class Guard:
     def __init__(self, app: ASGIApp, keys: list[tuple[str, str | None]], most_bytes: int, most_uploads: int) -> None:
         """Each key comes with the one path that it is limited to, if any."""
@@ -57,13 +67,7 @@ class Guard:
 
         async def counted() -> Message:
             nonlocal received, shared, expects_more
-            try:
-                # Or senders that vanished would keep their places for ever.
-                async with asyncio.timeout(SILENCE_SECONDS if expects_more else None):
-                    message = await receive()
-            except TimeoutError:
-                detail = f"The body stopped for {SILENCE_SECONDS} seconds. Send it again."
-                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            message = await (_in_time(receive) if expects_more and "body_arrived" not in scope else receive())
             expects_more = expects_more and message.get("more_body", False)
             received += len(message.get("body", b""))
             if received > most:
