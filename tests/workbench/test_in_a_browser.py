@@ -108,9 +108,13 @@ def unfold(page, summary):
     page.locator("summary", has_text=re.compile(f"^{summary}$")).click()
 
 
+def click(page, button):
+    page.get_by_role("button", name=button, exact=True).click()
+
+
 def delete(page, what):
-    press(page, f"Delete this {what}")
-    press(page, "Delete it")
+    unfold(page, f"Delete this {what}")
+    click(page, "Delete it")
 
 
 @pytest.mark.parametrize("width", [DESK, PHONE])
@@ -167,21 +171,22 @@ def test_corrections_are_kept_through_a_refusal_a_comparison_and_a_model(request
     page.get_by_label("What must hold").fill("bmi < systolic")
     unfold(page, "Compare methods")
     page.get_by_role("checkbox", name="auto Mixtures").uncheck()
-    page.get_by_role("button", name="Compare").click()
+    click(page, "Compare")
     expect(page.get_by_role("alert")).to_contain_text("'forty'")
     arrive(page, "corrected.csv")
 
     page.locator("[name=min-3]").fill("29")
     unfold(page, "Compare methods")
-    page.get_by_role("button", name="Compare").click()
+    click(page, "Compare")
     expect(page.locator("#ranking")).to_contain_text("1. mean")
     arrive(page, "Comparing methods on corrected.csv")
-    press(page, "Fill with this: mean")
+    click(page, "Fill with this: mean")
     arrive(page, f"Filled {GAPS - LEFT - TABLE.waist.isna().sum()} of {GAPS} gaps")
+    expect(page.locator("#findings")).to_contain_text("bmi < systolic")
     assert (read(save(page, "Download the table")[1]).bmi[TABLE.bmi.isna()] >= 29).all()
     result = page.url
 
-    press(page, "Change the settings and fill again")
+    page.get_by_role("link", name="Change the settings and fill again").click()
     expect(page.get_by_label("Type of systolic")).to_have_value("number")
     expect(page.locator("[name=min-3]")).to_have_value("29")
     expect(page.get_by_label("What must hold")).to_have_value("bmi < systolic")
@@ -189,14 +194,14 @@ def test_corrections_are_kept_through_a_refusal_a_comparison_and_a_model(request
     page.goto(result)
     page.get_by_role("link", name="corrected-workbench:1").click()
     arrive(page, "corrected-workbench:1")
-    press(page, "Promote")
+    click(page, "Promote")
     expect(page.locator(".alias")).to_contain_text("corrected-workbench@production")
     assert server.get("/models/corrected-workbench@production").is_success
     delete(page, "model")
     arrive(page, "That did not work")
     expect(page.locator("#error")).to_contain_text("in use as")
     page.go_back()
-    press(page, "Remove the alias production")
+    click(page, "Remove the alias production")
     expect(page.locator(".alias")).to_have_count(0)
     arrive(page, "corrected-workbench:1")
     delete(page, "model")
@@ -205,8 +210,7 @@ def test_corrections_are_kept_through_a_refusal_a_comparison_and_a_model(request
     page.goto(result)
     expect(page.locator(".origin")).to_contain_text("Its model has been deleted")
     page.get_by_role("link", name="corrected.csv").click()
-    page.get_by_text("Delete this dataset").click()
-    press(page, "Delete it")
+    delete(page, "dataset")
     arrive(page, "Datasets")
     page.goto(result)
     expect(page.locator("#fills .fill").first).to_be_visible()
@@ -249,12 +253,12 @@ def test_progress_keeps_the_focus_and_the_scroll_and_a_job_can_be_cancelled(serv
 def test_the_flow_needs_no_script(server, visit):
     page = visit(server, java_script_enabled=False)
     page.locator("[type=file]").set_input_files({"name": "plain.csv", "mimeType": "text/csv", "buffer": CONTENT})
-    page.get_by_role("button", name="Read the file", exact=True).click()
+    click(page, "Read the file")
     unfold(page, "Method")
     page.locator("[name=method]").select_option("mean")
-    page.get_by_role("button", name="Fill with these settings").click()
+    click(page, "Fill with these settings")
     expect(page.locator(".lead")).to_contain_text("The model is ready")
-    page.get_by_role("button", name="Fill the gaps").click()
+    click(page, "Fill the gaps")
     arrive(page, f"Filled {GAPS - LEFT} of {GAPS} gaps")
 
 

@@ -74,6 +74,17 @@ def test_training_goes_on_to_one_fill_however_many_tabs_watch_it(server):
     assert "has since been deleted" in words_of(server.get(result))
 
 
+def test_gaps_that_do_not_apply_are_counted_apart_from_those_that_cannot_be_filled(server):
+    rows = [
+        {"sex": "fm"[row % 2], "births": None if row % 2 or row < 6 else row % 5, "note": None} for row in range(40)
+    ]
+    dataset = server.dataset(rows)
+    model = server.model(dataset=dataset, columns={"births": {"applies_if": "sex == 'f'"}})
+    page = words_of(server.get(f"/workbench/jobs/{server.finished(kind='impute', dataset=dataset, model=model)['id']}"))
+    assert "Filled 3 of 63 gaps 40 gaps stay empty, in note. 20 gaps stay empty where the column does not apply" in page
+    assert "births 3 of 23 filled" in page
+
+
 def test_a_jobs_settings_come_back_into_the_form_as_they_were():
     dataset = Dataset(id="d", name="a b.csv", columns=[{"name": "size, in words"}, {"name": "b"}])
     columns = {

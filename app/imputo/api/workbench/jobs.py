@@ -21,6 +21,7 @@ from imputo.api.workbench.rendering import PRIVATE, go_to, show
 from imputo.errors import ConflictError
 from imputo.evaluation import Evaluation
 from imputo.imputer.review import BAND_EDGES
+from imputo.methods.catalogue import METHODS
 from imputo.registry.idempotency import IdempotencyKey
 from imputo.registry.jobs import find_job, read_result, result_file
 from imputo.registry.records import UNFINISHED, Dataset, Job, Model
@@ -90,7 +91,7 @@ def _render(request: Request, service: Service, job: Job, dataset: Dataset | Non
     if job.status in UNFINISHED:
         return show(request, "job_running", workers=count_workers(service), **known)
     if job.kind == "evaluate" and job.file:
-        return show(request, "job_ranking", evaluation=_evaluation(service, job), **known)
+        return show(request, "job_ranking", evaluation=_evaluation(service, job), methods=METHODS, **known)
     if job.kind == "impute" and job.file:
         with service.store.reading() as session:
             filled = session.scalar(select(Job.least_certain).where(Job.id == job.id)) or []

@@ -22,9 +22,9 @@ Alias = Annotated[str, Form()]
 @router.get("/{ref}")
 def get_model(ref: str, request: Request, service: Served) -> Response:
     model = api.get_model(ref, service)
-    newest = select(Dataset.id, Dataset.name).order_by(Dataset.created_at.desc()).limit(MOST_DATASETS)
+    newest = select(Dataset.id, Dataset.name, Dataset.created_at).order_by(Dataset.created_at.desc())
     with service.store.reading() as session:
-        datasets = session.execute(newest).all()
+        datasets = session.execute(newest.limit(MOST_DATASETS)).all()
     return show(request, "model", model=model, datasets=datasets, names=dataset_names(service.store, [model]))
 
 

@@ -41,9 +41,14 @@ STATUSES = {
     "failed": "Failed",
     "cancelled": "Cancelled",
 }
+BASELINES = {
+    "mean": "the mean or the commonest value",
+    "group-mean": "each group's mean or commonest value",
+    "interpolation": "a straight line through time",
+}
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "bars"}
 _ONLY_READ = {"xls": "Excel", "sas": "SAS"}
-_FOR_PROGRAMMERS = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE) /|/docs\b|\bcurl\b")
+_FOR_PROGRAMMERS = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE) /|/docs\b|^With curl,")
 
 
 def plain(message: str) -> str:
