@@ -131,7 +131,7 @@ def test_one_click_fills_a_dropped_file(request, visit, which, width):
     press(page, "Fill the gaps")
 
     arrive(page, f"Filled {GAPS - LEFT} of {GAPS} gaps")
-    expect(page.locator("#left")).to_contain_text(f"{LEFT} gaps stay empty, in {MARKUP}")
+    expect(page.locator("#left")).to_contain_text(f"{LEFT} gaps stay empty in {MARKUP}")
     name, content = save(page, "Download the table")
     assert name == "visits é-filled.csv"
     assert content == server.get(f"/jobs/{page.url.rpartition('/')[2]}/result").content

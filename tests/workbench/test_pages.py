@@ -81,8 +81,19 @@ def test_gaps_that_do_not_apply_are_counted_apart_from_those_that_cannot_be_fill
     dataset = server.dataset(rows)
     model = server.model(dataset=dataset, columns={"births": {"applies_if": "sex == 'f'"}})
     page = words_of(server.get(f"/workbench/jobs/{server.finished(kind='impute', dataset=dataset, model=model)['id']}"))
-    assert "Filled 3 of 63 gaps 40 gaps stay empty, in note. 20 gaps stay empty where the column does not apply" in page
-    assert "births 3 of 23 filled" in page
+    assert "Filled 3 of 63 gaps 40 gaps stay empty in note. 20 gaps stay empty in births, where no value" in page
+    assert "births 3 of 23 filled, and no value applies in 20" in page
+
+    form = {"dataset": dataset, "model": model, "fill_not_applicable": "true"}
+    result = server.post("/workbench/jobs", data=form).headers["location"]
+    server.get(result.removeprefix("/workbench"), headers=WAIT)
+    assert "Filled 23 of 63 gaps" in words_of(server.get(result))
+
+
+def test_a_refused_rule_is_counted_as_people_count_and_stays_text(server):
+    rules = "age > 0\n</textarea><b>"
+    answer = server.post(f"/workbench/datasets/{server.dataset()}/fill", data={"rules": rules})
+    assert answer.status_code == 422 and "Rule 2:" in words_of(answer) and html.escape(rules) in answer.text
 
 
 def test_a_jobs_settings_come_back_into_the_form_as_they_were():

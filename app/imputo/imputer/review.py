@@ -23,8 +23,16 @@ LONGEST_FILL = 200  # characters
 class ColumnGaps:
     name: str
     gaps: int = 0  # A censored cell counts where the model was asked to fill it.
+    is_fillable: bool = False
+    estimated: int = 0  # Some of these may be too uncertain to be filled.
     filled: int = 0
     bands: list[int] = field(default_factory=lambda: [0] * (len(BAND_EDGES) + 1))  # of the fills, the doubtful first
+
+    def describe(self) -> dict[str, Any]:
+        # A column that the model fills gets an estimate wherever it applies.
+        not_applicable = self.gaps - self.estimated if self.is_fillable else 0
+        counts = {"gaps": self.gaps, "filled": self.filled, "not_applicable": not_applicable}
+        return {"name": self.name, **counts, "left": self.gaps - self.filled - not_applicable, "bands": self.bands}
 
 
 @dataclass
@@ -73,6 +81,7 @@ class Review:
         for result in results:
             given, column = _given(result), self._columns[result.name]
             rows, chances = result.rows[given], result.chances[given]
+            column.estimated += int((~np.isnan(result.fill)).sum())
             column.filled += len(rows)
             bands = np.bincount(np.digitize(chances, BAND_EDGES), minlength=len(column.bands))
             column.bands = (bands + column.bands).tolist()
@@ -88,6 +97,7 @@ class Review:
             if (index := known.get(name)) is None:
                 column.gaps += sum(key_of(cell) == "" for cell in chunk.cells(name))
             else:
+                column.is_fillable = request.variables[index].fillable
                 column.gaps = int(request.warnings.gap_counts[index]) + request.warnings.censored_counts.get(index, 0)
 
     def _keep(self, rows: list[FilledRow]) -> None:
@@ -97,6 +107,5 @@ class Review:
 
     def summary(self) -> dict[str, Any]:
         """As a job's record keeps it: the columns that have gaps, and the rows with the least certain first."""
-        gapped = [column for column in self._columns.values() if column.gaps]
-        counts = [asdict(column) | {"left": column.gaps - column.filled} for column in gapped]
+        counts = [column.describe() for column in self._columns.values() if column.gaps]
         return {"gaps": counts, "least_certain": list(map(asdict, self._rows))}

@@ -30,10 +30,10 @@ MOST_JOBS, MOST_MODELS = 10, 50
 
 
 def _render(request: Request, service: Service, dataset: Dataset, fields: Fields, error: str | None) -> Response:
-    jobs = select(Job).where(Job.dataset == dataset.id).order_by(Job.created_at.desc()).limit(MOST_JOBS)
-    models = select(Model.id, Model.name, Model.version).order_by(Model.created_at.desc()).limit(MOST_MODELS)
+    latest_jobs = select(Job).where(Job.dataset == dataset.id).order_by(Job.created_at.desc()).limit(MOST_JOBS)
+    latest_models = select(Model.id, Model.name, Model.version).order_by(Model.created_at.desc()).limit(MOST_MODELS)
     with service.store.reading() as session:
-        related = {"jobs": session.scalars(jobs).all(), "models": session.execute(models).all()}
+        jobs, models = session.scalars(latest_jobs).all(), session.execute(latest_models).all()
         earlier_rules = session.scalar(select(Model.rules).where(Model.id == request.query_params.get("like")))
     return show(
         request,
@@ -48,7 +48,8 @@ def _render(request: Request, service: Service, dataset: Dataset, fields: Fields
         fields=fields,
         detailed=choices.detailed_columns(dataset, fields),
         error=error,
-        **related,
+        jobs=jobs,
+        models=models,
     )
 
 

@@ -37,6 +37,7 @@ class Filling(BaseModel):
     model: str
     format: str = ""
     certainty: bool = False
+    fill_not_applicable: bool = False
     draws: int = 0
     min_percent: float = 0
     follows: bool = False  # The page of a train job sends this by itself, perhaps from several tabs.
@@ -57,7 +58,7 @@ def fill(asked: Annotated[Filling, Form()], request: Request, service: Served) -
         )
     # A job would turn JSON into Parquet, which is for pipelines.
     sent_as = get_dataset(asked.dataset, service).read_as["format"]
-    body = asked.model_dump(include={"dataset", "model", "certainty", "draws"}) | {
+    body = asked.model_dump(exclude={"min_percent", "follows"}) | {
         "kind": "impute",
         "format": asked.format or (sent_as if sent_as in ("json", "jsonl") else None),
         "min_certainty": asked.min_percent / 100,

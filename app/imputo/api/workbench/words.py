@@ -52,7 +52,9 @@ _FOR_PROGRAMMERS = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE) /|/docs\b|^With cu
 
 
 def plain(message: str) -> str:
-    """Leaves out the sentences that point to a route, unless they are all there is."""
+    """Names a field as the form does, and leaves out the sentences about routes, unless they are all there is."""
+    message = re.sub(r"^rules\.(\d+):", lambda found: f"Rule {int(found[1]) + 1}:", message)
+    message = re.sub(r"^columns\.(.+?)\.([a-z_]+):", r"Column \1, \2:", message)
     sentences = re.split(r"(?<=\.) ", message)
     return " ".join(sentence for sentence in sentences if not _FOR_PROGRAMMERS.search(sentence)) or message
 
