@@ -45,7 +45,7 @@ def test_everything_works_under_a_sub_path_whether_or_not_the_proxy_strips_it(mo
     links = re.findall(r'href="(/[^"]*)"', site.get(f"{ROOT}/", headers=KEY).text)
     assert len(links) >= 5 and all(link.startswith(f"{ROOT}/") for link in links)
     for path in re.findall(r"""["'](/[^"']*)["']""", site.get(f"{ROOT}/docs").text):
-        assert "oauth2" in path or site.get(path).is_success
+        assert path == f"{ROOT}/workbench/sign-out" or site.get(path).is_success
     assert site.get(f"{ROOT}/openapi.json").json()["servers"] == [{"url": ROOT}]
 
     limited, large = {"Authorization": "Bearer fill"}, b" " * 9 * 2**20
@@ -56,6 +56,12 @@ def test_everything_works_under_a_sub_path_whether_or_not_the_proxy_strips_it(mo
     with Client(f"{mounted.base_url}{ROOT}", "full", transport=transport(), trust_env=False) as client:
         assert client.get("models", model)["id"] == model
         assert client.upload(pd.DataFrame(rows))["row_count"] == 60
+
+    form, own_page = {"key": "full", "wanted": "/workbench/jobs"}, {"Origin": str(mounted.base_url)}
+    entered = site.post(f"{ROOT}/workbench/sign-in", data=form, headers=own_page)
+    assert entered.headers["location"] == f"{ROOT}/workbench/jobs" and f"Path={ROOT};" in entered.headers["set-cookie"]
+    cookie = {"Cookie": entered.headers["set-cookie"].partition(";")[0]}
+    assert site.get(entered.headers["location"], headers=cookie).is_success
 
 
 @pytest.mark.slow
