@@ -56,6 +56,16 @@ def test_the_guide_recovers_the_coefficients_that_made_the_table(followed):
     assert (shifted[10] - shifted[0]).abs().max() > 0.3
 
 
+def test_the_guides_mixed_model_recovers_the_effect_that_dropouts_hide(followed):
+    names = followed[1]
+    assert names["trial"]["structure"] == {"groups": ["patient"], "time": "week"}
+    effect, tables = names["mixed"]["drug:week"], (names["visits"], names["visits"].assign(pain=names["pain"].ravel()))
+    of_those_who_stayed, of_all = (smf.ols("pain ~ drug * week", table).fit().params["drug:week"] for table in tables)
+    low, high = effect["interval"]
+    assert low < -0.5 < high < low + 0.35
+    assert abs(effect["estimate"] - of_all) < abs(of_those_who_stayed - of_all) / 2
+
+
 def assert_mice_agrees(server, folder, code, formula):
     """`code` pools draws.csv into `result`."""
     ran = run_r(f"{code}\nwrite.csv(result$pooled, 'pooled.csv')", folder)

@@ -113,6 +113,7 @@ def test_rows_of_unknown_groups_at_odd_times_get_plausible_draws(fitted):
         assert abs(odd.refined(sampler, first, rows=rows)[..., 3]).max() < 15
 
 
+@pytest.mark.slow
 def test_collinear_series_are_bridged_smoothly_from_a_rough_start():
     random = np.random.default_rng(0)
     price = np.exp(random.normal(0, 0.02, 400).cumsum())

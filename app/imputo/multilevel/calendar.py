@@ -67,7 +67,8 @@ class Calendar:
         along, dates = (times - starts, _knots(times)) if from_start else (times, np.zeros(0))
         # Uneven times can show a cycle that is shorter than their usual step.
         finest = np.diff(np.unique(times)).min(initial=np.inf)
-        periods = np.array([c / part for c in cycles if np.ptp(times) > FEWEST_CYCLES * c for part in HARMONICS], float)
+        repeated = [cycle for cycle in cycles if np.ptp(times) > FEWEST_CYCLES * cycle]
+        periods = np.array([cycle / part for cycle in repeated for part in HARMONICS], float)
         centre, spread = float(along.mean()), float(along.std()) or 1.0
         return cls(step, from_start, centre, spread, _knots(along), dates, periods[periods > 2.5 * finest])
 

@@ -1,6 +1,6 @@
 """Chooses the chain of regressions that draws a column, and gathers the samples of their parameters."""
 
-from dataclasses import replace
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from imputo.draws.conditional_samplers import MOST_VALUES_AS_CLASSES, ROWS_FOR_A
 from imputo.draws.terms import MOST_VALUES_AS_LEVELS, Choice
 from imputo.multilevel.predictors import Panel, Predictors
 from imputo.multilevel.regression_samplers import LevelSampler, NumberSampler
-from imputo.multilevel.regressions import ColumnModel, LevelRegression, Regression, group_values, split_targets
+from imputo.multilevel.regressions import ColumnModel, Regression, group_values, split_targets
 from imputo.schema.variables import Variable
 
 MOST_CLASSES = 12  # Each takes a regression.
@@ -47,9 +47,11 @@ def form_of(observed: Floats, variable: Variable) -> Form | None:
 
 
 def _joined(rounds: tuple[Regression, ...]) -> Regression:
-    last = rounds[-1]
-    sampled = ["coefficients", "variances", *(["thresholds"] if isinstance(last, LevelRegression) else [])]
-    return replace(last, **{name: np.concatenate([getattr(own, name) for own in rounds]) for name in sampled})
+    """The last round's regression, with the samples of all."""
+    joined = copy(rounds[-1])
+    for name in joined.SAMPLED:
+        setattr(joined, name, np.concatenate([getattr(own, name) for own in rounds]))
+    return joined
 
 
 class ColumnSampler:

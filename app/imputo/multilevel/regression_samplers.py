@@ -111,9 +111,8 @@ class NumberSampler:
         # A series may go anywhere, but not across a spike beside the other values.
         self.low = float(known.min()) if (spikes < known.min()).any() else -NO_LIMIT
         self.high = float(known.max()) if (spikes > known.max()).any() else NO_LIMIT
-        self.transform = _curved_towards_zero(
-            _transform(known, terms.fixed[:, 0, seen], nesting.take(np.flatnonzero(seen)))
-        )
+        transform = _transform(known, terms.fixed[:, 0, seen], nesting.take(np.flatnonzero(seen)))
+        self.transform = _curved_towards_zero(transform)
         self.target, self.weights = number_target(self.transform, values), seen[None].astype(float)
         variances = VarianceSampler(nesting, seen, len(terms.slopes), self.target, random)
         self.model = MixedModel(nesting, HorseshoePrior(choice, len(known), logistic=False), variances)
@@ -161,9 +160,8 @@ class LevelSampler:
         misfits = self.sites.misfits(bounds_of(self.ranks, self.thresholds[None]), STRETCHES)
         misfits += model.variances.prior_misfit(stretched)
         # The coefficients' prior variances are learned, so they only resist a sudden change.
-        misfits += (np.square(STRETCHES) / 2 - np.log(STRETCHES)) * (
-            np.square(model.mode) @ model.horseshoe.precisions()
-        )
+        resistance = np.square(model.mode) @ model.horseshoe.precisions()
+        misfits += resistance * (np.square(STRETCHES) / 2 - np.log(STRETCHES))
         factor, model.variances.mode = STRETCHES[misfits.argmin()], stretched[misfits.argmin()]
         model.mode, self.thresholds = factor * model.mode, factor * self.thresholds
         self.sites.stretch(factor)

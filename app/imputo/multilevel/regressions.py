@@ -60,6 +60,8 @@ def number_target(transform: PowerTransform, values: Floats) -> Floats:
 
 @stored("multilevel-number")
 class NumberRegression:
+    SAMPLED = ("coefficients", "variances")
+
     coefficients: Floats  # [samples, terms]
     variances: Floats  # [samples, parameters of the covariance]
     transform: PowerTransform
@@ -88,6 +90,8 @@ def ranks_among(ordered: Floats, values: Floats) -> Indices:
 
 @stored("multilevel-levels")
 class LevelRegression:
+    SAMPLED = ("coefficients", "variances", "thresholds")
+
     coefficients: Floats
     variances: Floats
     thresholds: Floats  # [samples, levels - 1]
@@ -165,8 +169,7 @@ class ColumnModel:
         is_chain = self.splits.shape == (len(self.regressions) - 1,) and len(self.splits) <= MOST_STORED_SPLITS
         require(is_chain, "its sampler has a broken chain of regressions")
         for own in self.regressions:
-            sampled = [own.coefficients, own.variances, *([own.thresholds] if isinstance(own, LevelRegression) else [])]
-            require(all(len(part) == samples > 0 for part in sampled), "its sampler lacks samples")
+            require(all(len(getattr(own, name)) == samples > 0 for name in own.SAMPLED), "its sampler lacks samples")
         numbers = [own for own in self.regressions if isinstance(own, NumberRegression)]
         require(all(own.usual_rows >= 1 for own in numbers), "its sampler has a scale that is not positive")
         if levels:

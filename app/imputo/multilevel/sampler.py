@@ -8,7 +8,6 @@ good. So the numbers are first drawn afresh in one fixed order, each given only 
 already a draw from the joint distribution where gaps are monotone, as those of dropouts are.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 from itertools import count
 
@@ -31,7 +30,6 @@ from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
 from imputo.stored import stored
 
-OPENING_ROUNDS = 1
 WARM_UP_ROUNDS = 4
 FEWEST_ROUNDS = 4
 ROUND_COST = 12  # for a row and a regression, in units of `work`
@@ -91,7 +89,7 @@ class MultilevelSampler:
         nesting, order = Nesting.of(layout, states)
         states = states[order] + nesting.series.places().astype(np.uint64)
         outermost = nesting.levels[0] if nesting.levels else nesting.series
-        needed = np.flatnonzero(outermost.means(gaps.any(1)[order]))
+        needed = np.flatnonzero(outermost.means(gaps[order].mean(1)))
         nesting, order = nesting.take(needed), order[needed]
         by_draw = RowNoise(noise.seed, states).uniform(needed, len(tables), column=0, stage=1)
         samples = np.resize(np.random.default_rng(noise.seed).permutation(self._samples()), len(tables))
@@ -108,13 +106,14 @@ class MultilevelSampler:
     def _sweep(self, tables: Floats, gaps: Mask, nesting: Nesting, samples: Indices, states: Floats, seed: int) -> None:
         _share_constants(tables, gaps, nesting, self.constant_in)
         panel = _panel(tables, nesting, self.bases, self.calendar, self.clock)
-        effects = defaultdict[tuple[bool, int], dict[int, Floats]](dict)
+        effects: list[dict[int, Floats]] = [{} for _ in self.bases]
         for sweep, models in enumerate([self.opening, *[self.columns] * SWEEPS]):
             for model in models:
                 if (own := gaps[:, model.column]).any():
-                    uniforms, state = _uniforms(states, seed, model.column, sweep), effects[sweep > 0, model.column]
+                    uniforms = _uniforms(states, seed, model.column, sweep)
                     values = np.where(own, np.nan, tables[..., model.column])
-                    tables[..., model.column] = drawn = model.draw(panel, values, samples, uniforms, state)
+                    drawn = model.draw(panel, values, samples, uniforms, effects[model.column] if sweep else {})
+                    tables[..., model.column] = drawn
                     panel.update(model.column, own, drawn)
 
     def check(self, levels: list[int], depth: int) -> None:
@@ -187,8 +186,7 @@ def fit_multilevel_sampler(
     if len(numbers) > 1:
         for at, column in enumerate(numbers):
             sampler = start(column, numbers[at:])
-            for _ in range(OPENING_ROUNDS):
-                sampler.sample(0)
+            sampler.sample(0)
             redraw(sampler.sample(SAMPLES))
             opening.append(sampler.model())
     samplers = [start(column, []) for column in forms]

@@ -41,7 +41,7 @@ def _sample_of_rows(nesting: Nesting, seen: Mask, fewest: int, random: np.random
     if counts.sum() <= fewest:
         return np.arange(len(seen))
     wanted = max(fewest, SHARE_OF_CELLS * counts.sum())
-    kept = counts.clip(max=wanted // min(FEWEST_SERIES, np.count_nonzero(counts)))
+    kept = counts.clip(max=wanted // min(FEWEST_SERIES, int(np.count_nonzero(counts))))
     order = random.permutation(len(series))
     kept[order[kept[order].cumsum() - kept[order] >= wanted]] = 0
     first = counts.cumsum() - counts + np.floor(random.random(len(series)) * (counts - kept + 1))
@@ -53,7 +53,7 @@ def _rough_parameters(nesting: Nesting, slopes: int, target: Floats) -> Floats:
     """The nesting and the standardised target have only the observed rows."""
     depth, series = len(nesting.levels), nesting.series
     steps = np.diff(target)[series.places()[1:] > 0]
-    near = (steps @ steps / 2 + 1e-3) / (len(steps) + 1e-3) + 1e-7
+    near = (float(steps @ steps) / 2 + 1e-3) / (len(steps) + 1e-3) + 1e-7
     within = max(near, float(np.var(target - series.means(target))))
     parameters = np.zeros(parameter_count(depth, slopes))
     parameters[[NOISE, SERIAL]] = np.log([near / 2, within / 2]) / 2
@@ -79,7 +79,7 @@ class VarianceSampler:
         free = np.ones(len(self.mode), bool)
         free[[NOISE, SMOOTHNESS]] = target is not None
         free[[SERIAL, RATE, SMOOTHNESS]] &= nesting.times is not None
-        self.free = np.eye(len(free))[free]
+        self.free = np.eye(len(free))[free]  # a unit vector for each parameter that is learned
         self.sizes = np.r_[NOISE, SERIAL, EFFECTS : EFFECTS + depth + slopes]
         self.prior_size = LATENT_PRIOR_SIZE if target is None else PRIOR_SIZE
         self.approximation: Laplace | None = None
@@ -99,7 +99,7 @@ class VarianceSampler:
     def stretched(self, factors: Floats) -> Floats:
         """Gives the mode once for each factor, by which all but the noise have grown."""
         parameters = np.tile(self.mode, (len(factors), 1))
-        parameters[:, self.sizes] += np.log(factors)[:, None] * self.free.any(0)[self.sizes]
+        parameters[:, self.sizes] += np.log(factors)[:, None] * self.free[:, self.sizes].sum(0)
         return parameters
 
     def observe(self, residuals: Floats, slopes: Floats, weights: Floats) -> None:
