@@ -37,6 +37,13 @@ def test_the_unemployed_have_no_pay_and_the_employed_some(random):
     assert ranges == {(0,): (0, math.inf, True), (1,): (0, 0, False)}
 
 
+def test_a_zone_may_fix_a_fee_unless_it_is_a_group(random):
+    zone = random.choice(["A", "B", "C"], ROWS)
+    fee = (zone != "A") * random.lognormal(2, 0.5, ROWS).round(2)
+    assert any(rule.low == rule.high == 0 for rule in search(zone=zone, fee=fee).ranges)
+    assert not search(options={"zone": {"role": "group"}}, zone=zone, fee=fee).ranges
+
+
 def test_a_class_keeps_to_its_side_of_the_cut(random):
     points = random.integers(20, 101, ROWS)
     passed = (points >= 50) & (random.random(ROWS) < 0.9)

@@ -12,6 +12,7 @@ import numpy as np
 from imputo.array_types import Floats, Indices, Mask
 from imputo.rules.finding.dependencies import FINE, SIGNIFICANT, Dependency
 from imputo.rules.finding.findings import Product, Record, Sum
+from imputo.rules.finding.plain_numbers import count_fitted, plain_centre, plainest
 from imputo.rules.finding.sample import Sample
 
 FEWEST_ROWS = 6
@@ -24,44 +25,10 @@ HALF_STEP = 0.55  # with a little to spare for constants that were themselves ro
 POWERS = np.array([-3, -2, -1, -0.5, 0.5, 1, 2, 3])
 
 
-def _plainest(value: float, slack: float, is_factor: bool = True) -> float:
-    """Gives the number within the slack that has the fewest digits. A factor may be like 1 / 2.54."""
-    if abs(value) <= slack:
-        return 0.0
-    if abs(value) < 10 and abs(round(value) - value) <= slack:
-        return float(round(value))
-    for digits in range(1, 12):
-        candidates = float(f"{value:.{digits}g}"), 1 / float(f"{1 / value:.{digits}g}")
-        nearest = min(candidates, key=lambda own: abs(own - value)) if is_factor else candidates[0]
-        if abs(nearest - value) <= slack:
-            return nearest
-    return value
-
-
-def _is_round(number: float) -> bool:
-    return math.isclose(number, float(f"{round(number):.2g}"), rel_tol=1e-9)
-
-
-def _count_fitted(factors: Floats) -> int:
-    """Counts all but round numbers, such as 1, 12 and 100, and the fractions of a mean or a percentage."""
-    most = max(12, len(factors)) + 0.5
-    sizes = set(abs(factors[factors != 0]).tolist())
-    fractions = {size for size in sizes if 1 / size < most or math.isclose(math.log10(size), round(math.log10(size)))}
-    return sum(not _is_round(1 / size if size in fractions and size < 1 else size) for size in sizes)
-
-
 def _spread(values: Floats) -> float:
     """The interquartile range of the distinct values, which neither a heap of zeros nor a long tail moves."""
     distinct = np.unique(values)
     return float(distinct[-1 - len(distinct) // 4] - distinct[len(distinct) // 4])
-
-
-def _plain_centre(values: Floats, float_error: float, rounding: float, is_factor: bool) -> float:
-    """Values that differ at all were rounded, and perhaps all in one direction."""
-    low, middle, high = np.sort(values)[[len(values) // 4, len(values) // 2, 3 * len(values) // 4]].tolist()
-    if high - low <= float_error:
-        return _plainest(middle, float_error, is_factor)
-    return _plainest(middle, SIGNIFICANT * (high - low) / math.sqrt(len(np.unique(values))) + rounding, is_factor)
 
 
 class _Verdict(NamedTuple):
@@ -109,7 +76,7 @@ def _is_beyond_chance(cells: Floats, misses: Floats, shuffled: list[Floats], ver
         return False
     fresh = rows - broken
     if fitted or verdict.rounded_columns:  # Each fitted number can make one row obey, and with it all its copies.
-        fresh = len(np.unique(np.sqrt(np.arange(len(cells)) + math.pi) @ cells[:, verdict.obeying])) - fitted
+        fresh = np.unique(cells[:, verdict.obeying][:, :2000], axis=1).shape[1] - fitted
     return fresh * -math.log(1 - max(breaks) / (rows + 2)) >= LEAST_SURPRISE
 
 
@@ -129,9 +96,9 @@ def _sum(sample: Sample, columns: list[int], cells: Floats, coefficients: Floats
     target, terms, steps = cells[0], coefficients[:, None] * cells[1:], sample.steps[columns]
     float_error = np.full(len(target), 1e-12 * np.abs(terms).sum(0).max())
     differences, spread = target - terms.sum(0), _spread(target)
-    constant = _plain_centre(differences, 2 * float_error[0], 0.1 * steps[0] + 1e-6 * spread, is_factor=False)
+    constant = plain_centre(differences, 2 * float_error[0], 0.1 * steps[0] + 1e-6 * spread, is_factor=False)
     residuals = differences - constant
-    fitted = _count_fitted(coefficients) + int(constant % 1 != 0)
+    fitted = count_fitted(coefficients) + int(constant % 1 != 0)
     ladder = _ladder(float_error, steps[0], np.full(len(target), abs(coefficients) @ steps[1:] / 2))
     if _has_unknown_rounding(sample, columns):
         ladder += [(ladder[1][0] + share * spread, 2) for share in (FINE / 100, FINE / 10, FINE)]
@@ -162,10 +129,10 @@ def _product(sample: Sample, columns: list[int], cells: Floats, powers: Floats) 
     telling &= abs(target) >= usual  # Rounding disturbs the large values least.
     ratios = target[telling] / product[telling]
     size = float(np.median(abs(ratios)))
-    factor = _plain_centre(ratios, 1e-9 * size, size * min(HALF_STEP * steps[0] / usual + 1e-6, 0.001), is_factor=True)
+    factor = plain_centre(ratios, 1e-9 * size, size * min(HALF_STEP * steps[0] / usual + 1e-6, 0.001), is_factor=True)
     expected = factor * product
     shares = abs(powers) * steps[1:] / 2 @ np.where(cells[1:] != 0, 1 / abs(cells[1:]), 0)
-    misses, fitted = abs(target - expected), _count_fitted(np.array([factor]))
+    misses, fitted = abs(target - expected), count_fitted(np.array([factor]))
     # Numbers that are written with six digits, or were stored in 32 bits, are off in proportion to their size.
     ladder = _ladder(1e-5 * abs(target), steps[0], shares * abs(expected))
     if _has_unknown_rounding(sample, columns):
@@ -225,7 +192,7 @@ def as_sum(sample: Sample, dependency: Dependency) -> Sum | None:
     targets = _likely_targets(sample, dependency, is_sum=True)[:3]
     for place in [*targets, targets[0]]:
         columns, estimates, slacks = _solved_for(place, dependency)
-        coefficients = np.array(list(map(_plainest, estimates.tolist(), slacks.tolist())))
+        coefficients = np.array(list(map(plainest, estimates.tolist(), slacks.tolist())))
         if result := _sum(sample, columns, sample.amounts_at(columns, rows), coefficients):
             found.append((result[1], targets.index(place), result[0]))
             if place == targets[0] and result[1] < 2:

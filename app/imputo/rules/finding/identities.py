@@ -15,7 +15,7 @@ from imputo.rules.finding.sample import Sample
 FEWEST_SEARCHED_ROWS, ROWS_FOR_A_COLUMN, MOST_SEARCHED_ROWS = 1000, 30, 3000
 MOST_ROUNDS = 4
 
-Formula = TypeVar("Formula", Sum, Product)
+Formula = TypeVar("Formula", bound=Sum | Product)
 
 
 class _Span:

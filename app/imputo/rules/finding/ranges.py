@@ -10,6 +10,7 @@ import numpy as np
 
 from imputo.array_types import Floats, Mask
 from imputo.rules.finding.conditions import MOST_LEVELS, condition_columns, indicators, tells_the_source
+from imputo.rules.finding.edges import WINDOW, upper_edge
 from imputo.rules.finding.findings import Condition, Lookup, Range, Record
 from imputo.rules.finding.implied import Implied
 from imputo.rules.finding.sample import Sample, independent_share
@@ -21,8 +22,6 @@ FEWEST_EXPECTED_BREAKS = 30
 # rows, and so does a number that is nearly always zero anyway.
 DIRTY_SHARE, DIRTY_SHARE_OF_CATEGORIES, DIRTY_SHARE_OF_SPARSE = 0.03, 0.008, 0.003
 MANY_VALUES = 10
-# So many of the category's rows next to an edge are looked at. It takes more where other categories share the stretch.
-WINDOW, WIDE_WINDOW = 24, 100
 TESTS_FOR_A_COLUMN = 1  # Only the likeliest of the doubtful pairs are looked at closely.
 
 Fact = tuple[int, float]  # A column has a value.
@@ -72,38 +71,6 @@ def _off_the_floor(sample: Sample, fixed: Range) -> Iterator[Range]:
             yield Range(Condition(column, (level,)), target, record, low=floor, strict=True)
 
 
-def _upper_edge(values: Floats, inside: Mask, step: float) -> float:
-    """Gives the value past which the marked rows stop at once while the others go on, or infinity."""
-    distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    counts = np.bincount(codes, inside).astype(float)
-    # Values that repeat though they lie steps apart belong to a few towns or products, and each counts once.
-    if np.median(np.diff(distinct)) > 1.5 * step:
-        sizes, counts = np.ones_like(sizes), counts / sizes
-    rows, marked = np.append(0, sizes.cumsum()), np.append(0, counts.cumsum())
-    # The edge trades the marked rows within it against all that it takes in, so that stray ones do not move it.
-    edge = int((marked - 0.2 * marked[-1] / rows[-1] * rows).argmax())
-    if edge < 3 or rows[-1] - rows[edge] < WINDOW or marked[edge] < WINDOW:
-        return np.inf
-
-    def start_of(window: float) -> int:
-        return max(0, int(marked.searchsorted(marked[edge] - window, "right")) - 1)
-
-    def share(start: int, end: int) -> float:
-        return float((marked[end] - marked[start]) / max(1, rows[end] - rows[start]))
-
-    window = WINDOW if share(start_of(WINDOW), edge) >= 0.7 else WIDE_WINDOW
-    near = start_of(window)
-    beyond = min(int(rows.searchsorted(2 * rows[edge] - rows[near])), len(distinct))
-    at_edge = min(share(start_of(window / 3), edge), share(near, edge))
-    is_sharp = marked[edge] >= window and share(edge, beyond) <= at_edge / 15
-    is_sharp &= window == WINDOW or counts[edge - 1] >= WINDOW / 3  # Only a heap shows a shared stretch's edge.
-    is_sharp &= at_edge >= 0.8 * share(min(start_of(3 * window), edge - 3), edge)
-    # Clusters that lie apart have no edge between them, only a stretch that no row has reached yet.
-    is_tight = distinct[edge] - distinct[edge - 1] <= 2 * np.diff(distinct[min(near, edge - 3) : edge]).max()
-    # No row has shown to which side the values up to the next belong, so they are not ruled out.
-    return float(max(distinct[edge - 1], round(distinct[edge] - step, 12))) if is_sharp and is_tight else np.inf
-
-
 def _bounded(sample: Sample, fact: Fact, target: int) -> Range | None:
     values, inside = _cells(sample, fact, target)
     if np.count_nonzero(inside) < FEWEST_ROWS or values.min() == values.max():
@@ -111,7 +78,7 @@ def _bounded(sample: Sample, fact: Fact, target: int) -> Range | None:
     if independent_share(values[inside] > np.median(values[inside])) < 0.2:
         return None  # Whatever has a trend keeps to a range during a spell.
     step = sample.variables[target].step
-    low, high = 0.0 - _upper_edge(-values, inside, step), _upper_edge(values, inside, step)
+    low, high = 0.0 - upper_edge(-values, inside, step), upper_edge(values, inside, step)
     if low >= high or (np.isinf(low) and np.isinf(high)):
         return None
     record = _record(sample, target, values, inside, (low <= values) & (values <= high))
@@ -181,11 +148,13 @@ def _find_fixed(
 
 def _find_bounded(sample: Sample, facts: list[Fact], cells: Floats, known: Implied) -> Iterator[Range]:
     """Only a category that is all but absent from one end of a number is looked at closely."""
+    sources = {column for column in range(len(cells)) if tells_the_source(sample, column)}
+    facts = [fact for fact in facts if fact[0] not in sources]  # Each site has a range of its own, by no rule.
     targets = [
         column
         for column, variable in enumerate(sample.variables)
         if variable.is_numeric and not variable.circle and sample.distinct[column] >= MANY_VALUES
-        if column not in known.aliases and not tells_the_source(sample, column)
+        if column not in known.aliases and column not in sources
     ]
     numbers, holding = cells[targets], indicators(cells, facts)
     ascending, counts, each = np.sort(numbers, 1), np.count_nonzero(~np.isnan(numbers), 1), np.arange(len(targets))
@@ -217,11 +186,17 @@ def _merged(ranges: list[Range]) -> list[Range]:
     return sorted(merged.values(), key=lambda own: -own.record.obeyed)
 
 
+def _is_a_unit(sample: Sample, column: int) -> bool:
+    """A shipping zone may fix a fee, while a site or a year whose rows lie together is one case and proves nothing."""
+    if sample.variables[column].role in ("group", "time"):
+        return True
+    return tells_the_source(sample, column) and independent_share(sample.values[column, sample.seen[column]]) < 0.7
+
+
 def find_ranges(sample: Sample, known: Implied, lookups: list[Lookup]) -> list[Range]:
-    """What holds at one site or in one year, or under a trait of a few of them, is no rule for the next."""
-    sources = [own for own in range(len(sample.columns)) if tells_the_source(sample, own)]
-    traits = known.closure(own for own in sources if sample.distinct[own] <= MOST_LEVELS)
-    left_out = known.aliases.union(sources, traits)
+    units = [column for column in range(len(sample.columns)) if _is_a_unit(sample, column)]
+    traits = known.closure(own for own in units if sample.distinct[own] <= MOST_LEVELS)
+    left_out = known.aliases.union(units, traits)
     columns = [column for column in condition_columns(sample) if column not in left_out]
     if not (facts := [fact for column in columns for fact in _common_facts(sample, column)]):
         return []
