@@ -63,7 +63,6 @@ UNRELEASED_TAGS = {
     "seen-range",
     "series-evidence",
     "smoother",
-    "structure",
     "suspects",
 }
 

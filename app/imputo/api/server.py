@@ -13,9 +13,10 @@ from starlette.routing import Route
 
 from imputo.api.admission import Admission
 from imputo.api.common import Service
+from imputo.api.middleware.access import DOCS_FILES
 from imputo.api.middleware.direct import Direct
 from imputo.api.middleware.faults import answer_faults_with_problems
-from imputo.api.middleware.guard import DOCS_FILES, Guard
+from imputo.api.middleware.guard import Guard
 from imputo.api.middleware.observer import Observer
 from imputo.api.middleware.paths import Paths
 from imputo.api.middleware.problems import DOCUMENTED, answer_errors_with_problems

@@ -25,7 +25,7 @@ def _accuracy(calibrator: Calibrator, column: int, simple_fills: Sequence[Floats
     baselines = [baseline, *(circle.near(own[at], truth) if circle else own[at] for own in simple_fills)]
     fills = [fill, *(own if is_category else domain.obey(own) for own in baselines)]
     right = [float(_is_right(calibrator, column, own, truth).mean()) for own in fills]
-    accuracy = Accuracy(len(truth), *right[:2], related_right=max(right[2:], default=None))
+    accuracy = Accuracy(len(truth), right[0], right[1], related_right=max(right[2:], default=None))
     if not is_category:
         errors = [float(np.sqrt(np.square(own - truth).mean())) for own in fills]
         accuracy.rmse, accuracy.baseline_rmse, accuracy.related_rmse = *errors[:2], min(errors[2:], default=None)

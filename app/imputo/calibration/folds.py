@@ -99,11 +99,22 @@ def group_rows(data: Matrix, random: np.random.Generator) -> Grouping:
     return Grouping(group, usable, typical, _known_units(copies, seen, usable & ~whole), has_units=True)
 
 
+def _most_cells(budget: Budget, columns: int) -> int:
+    return max(3 * FEWEST_CELLS_A_COLUMN, budget.most_held_out_cells // columns)
+
+
+def within_quota(grouping: Grouping, budget: Budget, held: Indices) -> Mask:
+    """Marks where each column may be tested. Later rows were held for a sparser one, and are no fair sample."""
+    allowed = np.zeros(grouping.typical.shape, bool)
+    allowed[held] = grouping.typical[held].cumsum(0) <= _most_cells(budget, allowed.shape[1])
+    return allowed
+
+
 def plan_folds(grouping: Grouping, budget: Budget, random: np.random.Generator) -> list[tuple[Indices, Indices]]:
     """Gives the held and the learned rows of as many folds as it takes to give each column its share of the cells."""
     group, seen = grouping.group, grouping.typical
     wanted = max(FEWEST_CELLS_A_COLUMN, budget.held_out_cells // seen.shape[1])
-    most = max(3 * FEWEST_CELLS_A_COLUMN, budget.most_held_out_cells // seen.shape[1])
+    most = _most_cells(budget, seen.shape[1])
     folds, missing = [], seen.sum(0).clip(max=wanted).astype(float)
     groups = int(group.max()) + 1
     count = min(budget.folds, groups)

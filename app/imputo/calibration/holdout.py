@@ -10,7 +10,7 @@ import torch
 
 from imputo.array_types import Floats, Indices, Mask
 from imputo.calibration.familiarity import Familiarity, KnownUnits
-from imputo.calibration.folds import Grouping, group_rows, plan_folds
+from imputo.calibration.folds import Grouping, group_rows, plan_folds, within_quota
 from imputo.calibration.gap_patterns import FEWEST_GAPS, JointGaps
 from imputo.methods.circular import in_the_plane
 from imputo.methods.contract import Batch
@@ -179,7 +179,9 @@ def cross_validate(plan: Plan, data: Matrix, context: FitContext) -> tuple[Ensem
 
     def test(ensemble: Ensemble, held: Indices, learned: Indices) -> None:
         nonlocal first_trial
-        trials = _plan_trials(held, grouping, joint, len(folds), random)
+        allowed = within_quota(grouping, plan.budget, held)
+        fair = grouping._replace(usable=grouping.usable & allowed, typical=grouping.typical & allowed)
+        trials = _plan_trials(held, fair, joint, len(folds), random)
         fitted = _with_familiarity(ensemble, plan, data, grouping.known_units, learned)
         pieces.extend(run_trials(fitted, data, trials, grouping.group, first_trial, context.device))
         first_trial += len(trials.rows)

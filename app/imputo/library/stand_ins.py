@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from imputo.errors import Notice, quoted
+from imputo.errors import Notice, counted, quoted
 from imputo.frames.columns import is_number
 from imputo.frames.filled import Fills
 from imputo.imputer.model import FittedModel
@@ -66,6 +66,8 @@ def add_stand_ins(fills: Fills, sent: FrameTable, variables: list[Variable], col
         if (column.name in numeric or is_empty) and len(rows := np.flatnonzero(sent.frame.iloc[:, position].isna())):
             value = _stand_in(variable, column, sent)
             fills.best[column.name].add(rows, pa.repeat(value[0], len(rows)))
-            message = f"{len(rows):,} gaps got {quoted(value[0].as_py())}, which is no estimate. {variable.reason}"
+            message = (
+                f"{counted(len(rows), 'gap')} got {quoted(value[0].as_py())}, which is no estimate. {variable.reason}"
+            )
             notices.append(Notice("stand_in", column.name, message))
     return notices

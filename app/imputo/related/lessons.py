@@ -117,7 +117,7 @@ def plan_lessons(
     copies = np.concatenate([np.arange(count).repeat(len(gaps)), count + np.arange(len(lone))])
     hidden, is_lone = np.concatenate(masks), copies >= count
     typical = ~is_lone & is_typical[copies.clip(max=count - 1)]
-    copied = _copy_layout(layout, sources, copies, is_lone, ~hidden[:, roles == "time"].any(1))
+    copied = _copy_layout(layout, sources, copies, is_lone, hidden[:, roles == "time"].sum(1) == 0)
     # A row that does not look ahead has the same outlook as one at the end of a request.
     causal = ~typical & (random.random(copied.series.max() + 1) < 0.3)[copied.series]
     if layout.depth == 0 or len(starts) < FEWEST_SERIES_TO_LEND:

@@ -49,7 +49,7 @@ class Related:
         """Only the columns with a `wanted` cell can then be asked for."""
         panel = Panel.of(in_steps(layout, self.origin, self.step), np.full(len(layout), not look_ahead))
         copied = Matrix(with_copies(data.values[layout.order], self.constants, panel), data.schema)
-        needed = (wanted[layout.order] & np.isnan(copied.values)).any(0)
+        needed = (wanted[layout.order] & np.isnan(copied.values)).sum(0) > 0
         needed = np.append(needed, needed[list(data.schema.circles)])
         numbers = [number for number in self.numbers if needed[self.scores[number.score].column]]
         found = {}

@@ -75,4 +75,4 @@ class NumberEstimates(NamedTuple):
 
     def at(self, rows: Indices) -> "NumberEstimates":
         places = self.rows.searchsorted(rows)
-        return NumberEstimates(*(part[places] for part in self))
+        return NumberEstimates._make(part[places] for part in self)

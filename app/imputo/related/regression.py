@@ -60,7 +60,7 @@ class Terms(NamedTuple):
         return cls(smoothed.estimates, deviations, situations, *stacked)
 
     def take(self, gaps: Indices) -> "Terms":
-        return Terms(*(part[gaps] for part in self))
+        return Terms._make(part[gaps] for part in self)
 
 
 def _tamed(errors: Floats) -> Floats:

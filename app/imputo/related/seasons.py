@@ -70,14 +70,15 @@ class Seasons:
             design = _waves(later, frequencies) - _waves(earlier, frequencies)
             errors = [steps[half] - design[half] @ _solved(design[~half], steps[~half]) for half in (late, ~late)]
             misfit = len(steps) * np.log(np.square(np.concatenate(errors)).mean() + 1e-12)
-            return misfit + cost + PENALTY * design.shape[1] * np.log(len(steps)), cls(frequencies, _solved(design,
-            steps))
+            return misfit + cost + PENALTY * design.shape[1] * np.log(len(steps)), cls(
+                frequencies, _solved(design, steps)
+            )
 
         # The periodogram's peak is the best of many periods, and pays for that search (Fisher 1929).
         costs = {_strongest_period(later, steps): 2 * np.log(len(steps))} | dict.fromkeys(cycles or USUAL_PERIODS, 0.0)
         periods = [period for period in costs if 2 <= period <= np.ptp(later) / 1.9]
         for _ in range(min(MOST_PERIODS, len(periods))):
-            candidates = [
+            candidates: list[tuple[float, Self]] = [
                 tried(np.append(best.frequencies, np.arange(1, count + 1) / period), costs[period])
                 for period in periods
                 for count in sorted({1, min(2, int(period / 2)), min(MOST_HARMONICS, int(period / 2 + 0.1))})

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
-from imputo.calibration.folds import Grouping, plan_folds
+from imputo.calibration.folds import Grouping, plan_folds, within_quota
 from imputo.calibration.holdout import HeldOut, Trials, fit_folds, joined, run_trials
 from imputo.methods.auto.trees import trees_available
 from imputo.methods.circular import in_the_plane
@@ -113,16 +113,11 @@ class _NumberLessons:
         return found
 
 
-def _trials(lessons: Lessons, hidden: Mask, rows: Indices) -> Trials:
-    """Each copy of a row is a trial. Only these `rows` are tested."""
-    tested = np.zeros_like(hidden)
-    tested[rows] = hidden[rows]
+def _trials(lessons: Lessons, hidden: Mask, allowed: Mask, most: int, random: np.random.Generator) -> Trials:
+    """Each copy of a row is a trial. Of the table's `allowed` cells, each column has at most so many tested."""
+    tested, order = hidden & allowed[lessons.sources], random.permutation(len(hidden))
+    tested[order] &= tested[order].cumsum(0) <= most
     return Trials(lessons.sources, hidden, tested, tested & lessons.typical[:, None], lessons.typical)
-
-
-def _tested_rows(lessons: Lessons, hidden: Mask, held: Indices, most: int, random: np.random.Generator) -> Indices:
-    rows = random.permutation(np.flatnonzero(np.isin(lessons.sources, held) & hidden.any(1)))
-    return np.sort(rows[holding_first_cells(hidden[rows], most)])
 
 
 def _counted_once(cells: HeldOut, sources: Indices) -> HeldOut:
@@ -175,7 +170,8 @@ def train_related(plan: Plan, data: Matrix, layout: Layout, context: FitContext)
     sample = sample_rows(data, layout, lesson_rows // FEWEST_COPIES, random)
     units, seen = plan_units(layout, random), np.zeros(data.values.shape, bool)
     seen[sample] = ~np.isnan(data.values[sample])
-    folds = plan_folds(Grouping(units, seen, seen), budget, random)
+    grouping = Grouping(units, seen, seen)
+    folds = plan_folds(grouping, budget, random)
     shuffled = [random.permutation(held) for held, _ in folds]
     lone = np.concatenate([held[holding_first_cells(seen[held], LONE_CELLS // len(folds))] for held in shuffled])
     lessons = plan_lessons(as_sent, layout, sample, lone, lesson_rows, random)
@@ -192,9 +188,9 @@ def train_related(plan: Plan, data: Matrix, layout: Layout, context: FitContext)
     most = max(LONE_CELLS, 3 * budget.most_held_out_cells // (2 * len(levels) * len(folds)))
 
     def test(ensemble: Ensemble, held: Indices, learned: Indices) -> None:
-        trials = _trials(lessons, hidden, _tested_rows(lessons, hidden, held, most, random))
+        trials = _trials(lessons, hidden, within_quota(grouping, budget, held), most, random)
         fitted = numbers.fit(np.isin(lessons.sources, learned), budget, context.seed())
-        own = replace(taught, numbers=numbers.estimates(fitted, trials.tested.any(1)))
+        own = replace(taught, numbers=numbers.estimates(fitted, trials.tested.sum(1) > 0))
         for piece in run_trials(ensemble, data, trials, units, 0, context.device):
             pieces.append({j: cells if levels[j] else _with_numbers(own, j, cells) for j, cells in piece.items()})
 

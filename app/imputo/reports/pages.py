@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from imputo.errors import counted
+
 NOTHING = "\N{EN DASH}"
 ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
 MOST_WARNINGS = 50
@@ -31,10 +33,6 @@ def share(value: float | None) -> str:
     if value is None:
         return NOTHING
     return "<1%" if 0 < value < 0.01 else ">99%" if 0.99 < value < 1 else f"{value:.0%}"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def _shared_letters(text: str, other: str) -> int:
@@ -63,7 +61,7 @@ def _moment(moment: datetime) -> str:
 _templates = Environment(
     loader=PackageLoader("imputo.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
 )
-_templates.filters.update(number=number, fixed=fixed, share=share, counted=count, labels=labels, moment=_moment)
+_templates.filters.update(number=number, fixed=fixed, share=share, counted=counted, labels=labels, moment=_moment)
 _templates.globals.update(most_warnings=MOST_WARNINGS, nothing=NOTHING)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from imputo.calibration.evidence import Accuracy, ColumnEvidence
-from imputo.reports.pages import count, share
+from imputo.errors import counted
+from imputo.reports.pages import share
 
 FEWEST_CELLS = 20
 SMALLEST_GAIN, USEFUL_GAIN, STRONG_GAIN = 0.05, 0.25, 0.6
@@ -78,7 +79,7 @@ def _skill(evidence: ColumnEvidence, baseline: Baseline) -> Verdict:
     accuracy = evidence.accuracy
     gain = _gain(accuracy, baseline)
     if accuracy.cells < FEWEST_CELLS:
-        return Verdict("poor", "Too few values to tell", f"Only {count(accuracy.cells, 'cell')} could be tested.")
+        return Verdict("poor", "Too few values to tell", f"Only {counted(accuracy.cells, 'cell')} could be tested.")
     detail = f"{share(gain)} less error than {baseline.name}"
     if gain >= SMALLEST_GAIN and _beats_chance(evidence, baseline):
         if gain < USEFUL_GAIN:

@@ -6,7 +6,6 @@ from fastapi import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from imputo.api.middleware.access import DOCS_FILES as DOCS_FILES
 from imputo.api.middleware.access import Keys, without_key
 from imputo.api.middleware.faults import refusal
 from imputo.api.middleware.paths import route_path

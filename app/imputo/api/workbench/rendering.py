@@ -12,7 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from imputo.api.middleware.paths import route_path
 from imputo.api.workbench import words
 from imputo.api.workbench.browsers import PAGES
-from imputo.reports.pages import count, share
+from imputo.errors import counted
+from imputo.reports.pages import share
 
 STATIC = Path(__file__).with_name("static")
 # The back button must show no table after signing out, and no other site may frame a page to have it clicked.
@@ -45,7 +46,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(counted=count, share=share, chance=words.chance, thousands="{:,}".format)
+_templates.filters.update(counted=counted, share=share, chance=words.chance, thousands="{:,}".format)
 _templates.filters.update(plain=words.plain, cell=words.cell_text, model_name=words.model_name)
 _templates.globals["words"] = words
 # It is part of each file's address, so that no browser keeps the files of an earlier release.

@@ -4,8 +4,9 @@ import math
 import re
 from typing import Any
 
+from imputo.errors import counted
 from imputo.registry.records import Model
-from imputo.reports.pages import count, number
+from imputo.reports.pages import number
 from imputo.schema.variables import Kind, Role
 from imputo.tables.cells import Cell, key_of
 
@@ -88,7 +89,7 @@ def how_read(read_as: dict[str, Any]) -> str:
     if delimiter := read_as.get("delimiter"):
         facts.append(f"with {DELIMITERS.get(delimiter, f'“{delimiter}”')} between the cells")
     if skipped := read_as.get("skip_lines"):
-        facts.append(f"below {count(skipped, 'line')} of titles")
+        facts.append(f"below {counted(skipped, 'line')} of titles")
     if read_as.get("header") is False:
         facts.append("without a row of names")
     return ", ".join(facts)

@@ -316,7 +316,7 @@ def write_edited(
         changed: dict[str, bytes | None] = {}
         if replaced := editor.replaced_formulas:
             changed |= _without_chain(archive)
-            message = f"Fills replace the formulas of {len(replaced):,} cells that showed a gap, such as {replaced[0]}."
+            message = f"Fills replace the formulas that showed a gap, {len(replaced):,} in all, such as {replaced[0]}."
             notices.append(Notice("formulas_replaced", None, message))
         if changed_styles := styles.changed_part():
             changed[ARC_STYLE] = changed_styles

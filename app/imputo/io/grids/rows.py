@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from imputo.errors import InvalidInputError, Notice, quoted
+from imputo.errors import InvalidInputError, Notice, counted, quoted
 from imputo.io.grids.headers import SAMPLE_RECORDS
 from imputo.io.grids.label_rows import count_label_rows
 from imputo.tables.cells import Cell, Cells, key_of, text_bytes
@@ -153,8 +153,8 @@ class Grid:
             self.notices.append(Notice("no_header", None, message))
         if self._empty_lines and self._width > 1 and not self._options.empty_rows:
             message = (
-                f"{len(self._empty_lines)} rows hold no value, the first in {self._unit.lower()} "
-                f"{self._empty_lines[0]}. They count as rows of gaps. To leave them out, set empty_rows to 'skip'."
+                f"The table has {counted(len(self._empty_lines), 'row')} with no value, from {self._unit.lower()} "
+                f"{self._empty_lines[0]} on. Those count as rows of gaps. To leave them out, set empty_rows to 'skip'."
             )
             self.notices.append(Notice("empty_rows", None, message))
 

@@ -156,7 +156,7 @@ def _with_legal_names(sheet: Sheet, changes: dict[str, Change], form: str) -> di
             renamed.append(name)
     if renamed:
         message = (
-            f"{PROGRAMS[form]} does not allow the names of {len(renamed):,} columns, so they were changed: "
+            f"{PROGRAMS[form]} does not allow every column's name, so these were changed: "
             f"{quoted(renamed[0])} is {quoted(legal[renamed[0]])}."
         )
         sheet.notices.append(Notice("renamed_columns", None, message))
