@@ -174,7 +174,8 @@ class Trial:
         return Gains(_summary(group), _summary(common), float(np.median(common)), _summary(serial), float(left))
 
     def _steps(self, unexplained: Unexplained) -> tuple[Floats, Floats, Floats]:
-        group, common, serial = np.zeros((3, len(unexplained.variances)))
+        nothing: Floats = np.zeros(len(unexplained.variances))
+        group = common = serial = nothing
         everything = np.zeros_like(self.series)
         for depth, label in enumerate(self.groups, 1):
             if label.is_number and label.levels > FEW_LEVELS:
