@@ -262,6 +262,7 @@ def test_parquets_types_reach_a_database_without_loss(imputo, sql):
     assert sql("SELECT * FROM filled")[0] == expected and sql("SELECT count(weight) FROM filled") == [(5,)]
 
 
+@pytest.mark.slow
 def test_any_other_database_is_reached_through_sqlalchemy_alone(imputo, sql, monkeypatch):
     monkeypatch.setattr(connecting, "BACKENDS", {})
     for _ in range(2):
