@@ -79,7 +79,9 @@ class Cells:
 
     def take(self, rows: Indices) -> "Cells":
         arrays: list[Any] = [array.take(rows, 1) for array in self._arrays]
-        return Cells(self.places, self.lattices, *arrays, may_stay_empty=self.may_stay_empty)
+        taken = Cells(self.places, self.lattices, *arrays)
+        taken.may_stay_empty = self.may_stay_empty
+        return taken
 
     def only(self, columns: list[int]) -> "Cells":
         """A copy of some columns."""

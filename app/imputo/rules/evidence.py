@@ -99,9 +99,9 @@ def map_evidence(rules: Rules, core: Evidence, whole: Floats, random: np.random.
         lacking = np.isnan(table[:, [distance.start, distance.end]])
         for side, (end, factor) in enumerate(zip((distance.start, distance.end), distance.factors, strict=True)):
             share = 1 - np.sum(lacking.all(1)) / (np.sum(lacking[:, side]) + 1)
-            own, tolerance = by_position[end], rules.variables[end].tolerance
-            computed = _by_duration(own, by_position[distance.column], factor, tolerance)
-            by_position[end] = _mixed(own, computed, float(share), tolerance)
+            tolerance = rules.variables[end].tolerance
+            computed = _by_duration(by_position[end], by_position[distance.column], factor, tolerance)
+            by_position[end] = _mixed(by_position[end], computed, float(share), tolerance)
     deduced, keys = table.copy(), {key.column: key for key in rules.book.keys}
     rules.deduce(deduced)
     gaps = np.isnan(table[:, : rules.width]) & ~rules.not_applicable(whole)

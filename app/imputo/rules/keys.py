@@ -7,6 +7,7 @@ A gap in the key has p(level | row) proportional to count^power * L(lookups) * L
 Bayes. A level that training never saw keeps the chance of Good (1953), and held-out rows choose the rest.
 """
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class MeanEncoding:
 
     @classmethod
     def fit(cls, key: int, target: int, variables: list[Variable], table: Floats) -> Self | None:
-        rows = table[np.ix_(_rows_with(table, key, target), [key, target])]
+        rows = table[:, [key, target]][_rows_with(table, key, target)]
         codes, ranks = rows[:, 0].astype(np.intp), ranks_of(variables[target])
         counts = np.bincount(codes, minlength=variables[key].levels)
         levels = np.count_nonzero(counts)
@@ -52,7 +53,7 @@ class MeanEncoding:
         values = rows[:, 1] if ranks is None else ranks[rows[:, 1].astype(np.intp)]
         found = cls(key, target, PowerTransform.fit(values), ranks, 0.0, counts * 0.0, counts * 1.0)
         scores = found._scores(rows[:, 1])
-        found.sums = np.bincount(codes, scores, len(counts))
+        found.sums = np.bincount(codes, scores, len(counts)).astype(float)
         between = np.square(found.sums) @ (1 / counts.clip(min=1)) - scores.sum() ** 2 / len(codes)
         within = (len(codes) * scores.var() - between) / (len(codes) - levels)
         ratio = between / (levels - 1) / max(within, 1e-12)
@@ -68,8 +69,8 @@ class MeanEncoding:
     def refit(self, table: Floats) -> "MeanEncoding":
         rows = _rows_with(table, self.key, self.target)
         codes, scores = table[rows, self.key].astype(np.intp), self._scores(table[rows, self.target])
-        sums, counts = (np.bincount(codes, weights, len(self.sums)) for weights in (scores, np.ones(len(codes))))
-        return MeanEncoding(self.key, self.target, self.transform, self.ranks, self.explained, sums, counts)
+        sums, counts = (np.bincount(codes, weights, len(self.sums)).astype(float) for weights in (scores, None))
+        return replace(self, sums=sums, counts=counts)
 
     def _means(self, codes: Indices | slice) -> Floats:
         return self.sums[codes] / (self.counts[codes] + (1 - self.explained) / self.explained)
@@ -95,7 +96,7 @@ class ModeEncoding:
 
     @classmethod
     def fit(cls, key: int, target: int, variables: list[Variable], table: Floats) -> Self | None:
-        rows = table[np.ix_(_rows_with(table, key, target), [key, target])]
+        rows = table[:, [key, target]][_rows_with(table, key, target)]
         neighbours = rows[rows[:, 0].argsort(kind="stable")]
         agree = (neighbours[1:, 1] == neighbours[:-1, 1])[neighbours[1:, 0] == neighbours[:-1, 0]]
         if len(agree) < FEWEST_REPEATS:
@@ -119,7 +120,7 @@ class ModeEncoding:
         codes, categories = np.divmod(pairs[np.lexsort((-pairs, counts))].astype(np.intp), len(self.shares))
         modes = np.full(len(self.modes), np.nan)
         modes[codes] = categories
-        return ModeEncoding(self.key, self.target, self.shares, self.explained, modes)
+        return replace(self, modes=modes)
 
     def encode(self, keys: Floats) -> Floats:
         return _by_level(self.modes, keys)
@@ -145,7 +146,7 @@ def fit_encoding(key: int, target: int, variables: list[Variable], table: Floats
 def cross_fitted(encoding: KeyEncoding, table: Floats, random: np.random.Generator) -> Floats:
     """Each row's encoding from the other folds, since its own target would give the answer away."""
     table, folds = table[:, [encoding.key, encoding.target]], random.integers(FOLDS, size=len(table))
-    narrow, encoded = type(encoding)(**vars(encoding) | {"key": 0, "target": 1}), np.empty(len(table))
+    narrow, encoded = replace(encoding, key=0, target=1), np.empty(len(table))
     for fold in range(FOLDS):
         encoded[folds == fold] = narrow.refit(table[folds != fold]).encode(table[folds == fold, 0])
     return encoded

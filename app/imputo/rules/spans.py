@@ -42,5 +42,5 @@ def quotient(top: Span, bottom: Span) -> Span:
     low = np.where(bottom[0] >= 0, np.maximum(bottom[0], NEARLY_ZERO), np.minimum(bottom[0], -NEARLY_ZERO))
     high = np.where(bottom[1] > 0, np.maximum(bottom[1], NEARLY_ZERO), np.minimum(bottom[1], -NEARLY_ZERO))
     least, most = _hull(top[0] / low, top[0] / high, top[1] / low, top[1] / high)
-    is_anything = ((low < 0) & (high > 0)) | (holds_zero(top) & holds_zero(bottom))
+    is_anything = ((bottom[0] < 0) & (bottom[1] > 0)) | (holds_zero(top) & holds_zero(bottom))
     return np.where(is_anything, -BEYOND, least), np.where(is_anything, BEYOND, most)
