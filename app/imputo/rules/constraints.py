@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
@@ -161,7 +162,17 @@ class LookedUp(Constraint):
             cells.settle(self.target, values, unknown & fits)
 
     def broken(self, cells: Cells) -> Mask:
-        return abs(self.expected(cells) - cells.value(self.target)) > self._reach
+        values = cells.value(self.target)
+        broken = abs(self.expected(cells) - values) > self._reach
+        for side, (key, other) in enumerate(permutations(self.lookup.keys, 2)):
+            # One of two keys can already rule the value out, while the other is still to be chosen.
+            waiting = cells.is_unknown(other) & ~cells.void[cells.places[other]] & ~np.isnan(values)
+            if len(rows := waiting.nonzero()[0]):
+                keys, listed = cells.value(key)[rows], self.lookup.entries[:, side]
+                broken[rows] = np.isin(keys, listed) & ~np.isin(
+                    keys + 1j * values[rows], listed + 1j * self.lookup.values
+                )
+        return broken
 
     @cached_property
     def _by_value(self) -> np.ndarray:
