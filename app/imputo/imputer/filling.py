@@ -128,6 +128,14 @@ class Filling:
         if options.draws and not method.draws_pool_validly:
             message = f"Draws from {method.name!r} have not passed the pooling check. For inference, train with 'auto'."
             notices.append(Notice("draws_not_validated", None, message))
+        if not options.look_ahead and (structure := self._model.structure):
+            if structure.time is None:
+                notices.append(
+                    Notice("no_time", None, "The model has groups and no time, so look_ahead changes nothing.")
+                )
+            elif options.draws and method.draws_pool_validly:
+                message = "Draws that do not look ahead are made row by row, and have not passed the pooling check."
+                notices.append(Notice("draws_not_validated", None, message))
         if options.raw and not method.raw_output:
             notices.append(Notice("no_raw_output", None, f"The method {method.name!r} has no raw output."))
         options.check_strict(notices)

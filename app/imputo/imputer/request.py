@@ -181,8 +181,10 @@ class Request:
         self.warnings.gap_counts += gaps[0] if chunk.row_count == 1 else gaps.sum(0)
         if any(self._schema.levels):
             unseen = (values == UNSEEN) & self._schema.has_levels
-            if self.warnings.count("unseen_category", chunk, unseen):
+            if np.count_nonzero(unseen):
                 values[unseen] = np.nan
+                # New groups are to be expected.
+                self.warnings.count("unseen_category", chunk, unseen & [own.role != "group" for own in self.variables])
         for index, column in enumerate(self.columns):
             if column.suspects:
                 self._set_aside(chunk, index, values[:, index], column.suspects)

@@ -70,13 +70,12 @@ class WarningCollector:
             first = _Found(0, chunk.first_row + row + 1, None if cells is None else cell_at(cells, row))
             self._found.setdefault((index, code), first).count += len(rows)
 
-    def count(self, code: str, chunk: Table, cells: Mask, indices: list[int] | None = None) -> bool:
+    def count(self, code: str, chunk: Table, cells: Mask, indices: list[int] | None = None) -> None:
         """`indices` gives the variable of each column of `cells`, unless that has one for every variable."""
         if not np.count_nonzero(cells):
-            return False
+            return
         for at in np.flatnonzero(cells.any(0)).tolist():
             self.add(code, chunk, indices[at] if indices else at, np.flatnonzero(cells[:, at]))
-        return True
 
     def add_not_applicable(self, index: int, count: int, found_conditions: list[str]) -> None:
         if count:

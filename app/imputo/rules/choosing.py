@@ -77,6 +77,9 @@ def complete(
     rows = np.tile(np.arange(len(known)), copies)
     cells = known.take(rows)
     order = sorted(network.order, key=lambda column: column not in first)
+    if copies > 1 and network.order_for_draws != network.order:
+        for_draws = sorted(network.order_for_draws, key=lambda column: column not in first)
+        _complete(network, cells, guesses, for_draws, np.arange(len(rows)) >= len(known))
     _complete(network, cells, guesses, order, np.ones(len(rows), bool))
     keys = {key for rule in network.lookups for key in rule.lookup.keys}
     if keys and (failed := (breaches := network.breaches(cells)) > network.breaches(known)[rows]).any():

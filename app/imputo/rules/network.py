@@ -58,6 +58,7 @@ class Network:
         system = Simultaneous([rule for rule in rules if isinstance(rule, Stated)], variables)
         self._system = system if system.is_needed else None
         self.order, self._rivals = self._order(), self._find_rivals()
+        self.order_for_draws = sorted(self.order, key=self._classes_of_numbers().__contains__)
 
     def _find_rivals(self) -> set[int]:
         """The rounded equations that share a column with another equation or a lookup, and those others."""
@@ -88,6 +89,15 @@ class Network:
             return depths.get(column, 0), *roles, -variable.levels, fineness
 
         return sorted(self.columns, key=rank)
+
+    def _classes_of_numbers(self) -> set[int]:
+        """The categories that only limit numbers. A draw settles them last, so that its numbers stay correlated."""
+        classes, others = set[int](), {switch.condition for switch in self.switches}
+        for rule in self.rules:
+            categories = [column for column in rule.columns if self.variables[column].levels]
+            is_a_range = isinstance(rule, Worded) and rule.syntax.kind == "if" and len(categories) == 1
+            (classes if is_a_range else others).update(categories)
+        return classes - others
 
     def read_columns(self, values: Floats) -> Cells:
         """`values` is [own columns, rows]."""
