@@ -166,13 +166,14 @@ def test_a_model_with_rules_passes_the_trial_of_an_upload():
 def test_certainty_and_intervals_are_honest():
     truth = orders(1500, seed=5)
     table = holed(truth, 0.3)
-    result = fill(shop("auto"), records(table))
+    result, covered = fill(shop("auto"), records(table)), []
     for column in result.columns:
         if column.name in ("price", "total", "fee", "due", "tip"):
             true, (low, high) = truth[column.name].to_numpy()[column.rows], column.intervals.T
             right, is_open = abs(column.fill - true) <= column.read.variable.tolerance, high > low
             assert -0.05 < right.mean() - column.certainty.mean() < 0.1
-            assert 0.8 < np.mean(((low <= true) & (true <= high))[is_open]) < 0.98
+            covered += ((low <= true) & (true <= high))[is_open].tolist()
+    assert 0.85 < np.mean(covered) < 0.95
 
 
 @pytest.mark.slow
