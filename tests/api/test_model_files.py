@@ -38,7 +38,7 @@ def test_a_trained_model_is_downloaded_with_its_options_and_seed(server):
 def test_an_uploaded_model_is_listed_reported_and_downloaded_as_it_came(server, uploaded):
     shown = {"version": 1, "dataset": None, "device": None, "method": "auto", "options": {"effort": "fast"}, "seed": 0}
     assert uploaded | shown == uploaded and server.get("/models?name=möbel").json()["items"] == [uploaded]
-    assert "Uploaded" in server.get("/").text and "uploaded at" in server.get("/models/möbel/report").text
+    assert "uploaded" in server.get("/").text and "uploaded at" in server.get("/models/möbel/report").text
     answer = server.get("/models/möbel:1/file")
     assert answer.content == garden_model("auto").save()
     assert answer.headers["content-disposition"] == 'attachment; filename="m%C3%B6bel.imputo"'

@@ -72,6 +72,7 @@ def test_a_foreign_file_is_named(content, cause):
         ("forest.children", np.zeros_like, "Forest"),
         ("forest.roots", lambda roots: roots.repeat(1000), "Forest"),
         ("design.factors", lambda _: np.zeros((0, 10**9), int), "vast empty array"),
+        ("training-range.deviation", np.zeros_like, "calibration"),
         ("variable.levels", lambda _: 10**9, "count of categories"),
         ("variable.observed_range", lambda _: [0.0], "no range"),
         ("number-column.unit", lambda _: "\\E(", "unit"),
@@ -102,7 +103,6 @@ def test_so_it_does_in_format_1(tag, field, value, cause):
     [
         ("forest.leaves", lambda leaves: np.append(leaves[1:], np.inf), "'leaves' of its Forest"),
         ("gaussian-process.chosen", lambda chosen: chosen + 1000, "IndexError"),
-        ("training-range.deviation", np.zeros_like, "not finite"),
         ("class-regression.values", lambda values: values + 50, "draws impossible values"),
         ("category-column.labels[]", lambda label: f"{label}\ud800", "'labels'"),
         ("variable.declared", lambda _: {"gap_markers": 5}, "gap_markers"),

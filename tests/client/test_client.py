@@ -23,7 +23,7 @@ def client(server):
 
 @pytest.fixture(scope="module")
 def model(client):
-    return client.train(visits(), "visits", method="mean")["id"]
+    return client.train(visits(), "visits", method="mean", find_rules=False)["id"]
 
 
 class Unreliable(httpx.HTTPTransport):

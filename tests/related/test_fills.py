@@ -58,6 +58,16 @@ def test_fills_beat_interpolation_and_their_intervals_hold():
     assert (pd.DataFrame(result.rows()).late == truth.late)[sent.late.isna()].mean() > 0.87
 
 
+def test_intervals_hold_for_a_group_that_is_sent_without_the_others():
+    truth = stores(seed=6).assign(store=lambda frame: frame.store + 100)
+    sent, inside = truth.copy(), []
+    sent.loc[sent.week % 8 >= 5, ["sales", "visits"]] = np.nan
+    for _, own in sent.groupby("store"):
+        for row, true in zip(fill(model(), records(own)).intervals(), truth.sales[own.index], strict=True):
+            inside += [row["sales"][0] <= true <= row["sales"][1]] if row else []
+    assert 0.82 < np.mean(inside) < 0.97
+
+
 def test_the_order_of_the_rows_changes_nothing():
     sent = holed(stores(4, seed=2))
     shuffled = sent.sample(frac=1, random_state=0)

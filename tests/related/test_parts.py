@@ -99,13 +99,20 @@ def test_history_is_bounded_and_keeps_the_latest_rows(monkeypatch):
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_row_that_is_sent_again_does_not_count_twice(timed):
-    layout, values = layout_of(3, 4, timed), np.random.default_rng(0).normal(size=(12, 3))
+    layout, values = layout_of(15, 4, timed), np.random.default_rng(0).normal(size=(60, 3))
     sent = values[[5]] * [1, 1, np.nan]
     both, _ = History.of(values, layout).added_to(sent, layout.take(np.array([5])))
     assert both[:, 0].tolist() == values[[5, 4, 6, 7], 0].tolist()
 
 
+def test_a_row_of_a_long_series_gets_its_neighbours_and_those_of_a_few_other_groups():
+    layout = layout_of(2, 5000)
+    _, both = History.of(layout.times[:, None], layout).added_to(np.full((1, 1), np.nan), layout.take(np.array([2000])))
+    assert len(both) < 400
+    assert all({1999, 2000, 2001} <= set(both.times[both.keys[:, 0] == key]) for key in (1, 2))
+
+
 def test_a_new_group_gets_no_history():
-    layout = layout_of(3, 4)
+    layout = layout_of(15, 4)
     new = Layout(np.array([[NO_KEY], [99]], np.uint64), np.zeros(2))
-    assert len(History.of(np.ones((12, 2)), layout).added_to(np.ones((2, 2)), new)[0]) == 2
+    assert len(History.of(np.ones((60, 2)), layout).added_to(np.ones((2, 2)), new)[0]) == 2

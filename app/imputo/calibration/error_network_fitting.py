@@ -103,7 +103,9 @@ def _losses(network: ErrorNetwork, batch: _Batch, gradient: ErrorNetwork | None 
     return -np.log(chance).mean(1)
 
 
-def _untrained(cells: NumberCells, columns: int, random: np.random.Generator) -> tuple[NumberCalibration, Floats]:
+def _untrained(
+    cells: NumberCells, columns: int, random: np.random.Generator, slope: float
+) -> tuple[NumberCalibration, Floats]:
     width = cells.features.shape[1]
     totals = np.array([np.bincount(cells.columns, feature, columns) for feature in cells.features.T])
     means = (totals / np.bincount(cells.columns, minlength=columns).clip(min=1)).T
@@ -116,7 +118,7 @@ def _untrained(cells: NumberCells, columns: int, random: np.random.Generator) ->
     network.second[:] = random.normal(0, 0.7 / HIDDEN_UNITS**0.5, network.second.shape)
     network.bias[:] = BELL
     # A table too short to teach the network anything still gets wider intervals for rows that say less.
-    network.by_feature[:, -1, -1] = 0.35 * deviations[-1]
+    network.by_feature[:, -1, -1] = slope * deviations[-1]
     stated = np.concatenate([[0], ndtr(np.linspace(-2.8, 2.8, 15)), [1]])
     return NumberCalibration(means, deviations, network, stated, stated), flat
 
@@ -167,9 +169,13 @@ def fit_numbers(
     repeats: float,
     most_steps: int,
     context: FitContext,
+    slope: float,
 ) -> tuple[NumberCalibration, Floats]:
-    """Learns from errors known to lie between the two `ends`. Also gives each error's rank in its distribution."""
-    model, flat = _untrained(cells, columns, context.random())
+    """Learns from errors known to lie between the two `ends`. Also gives each error's rank in its distribution.
+
+    Before training, the log of an error's scale has this `slope` in the last feature.
+    """
+    model, flat = _untrained(cells, columns, context.random(), slope)
     part = group % COPIES
     _train(model, flat, cells, ends, part, most_steps, context)
     model.network = _network_in(flat.astype(float), cells.features.shape[1], columns)

@@ -3,6 +3,8 @@
 The errors of a row's numbers are tied by a Gaussian copula, whose correlation is that of their normal scores.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -18,6 +20,18 @@ from imputo.calibration.predictive import Calibration
 from imputo.calibration.training_range import TrainingRange
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix, observed
+
+
+class ErrorPrior(NamedTuple):
+    """What is expected of a number's errors, before any is seen."""
+
+    fineness: float  # Below 1, errors are told apart that are so much smaller than usual.
+    slope: float  # of the log of their scale in the last signal, which is the log of some variance
+
+
+ROW_WISE = ErrorPrior(1.0, 0.35)
+# Related rows give each error's own variance. The smallest group, and its errors, can be a thousandth of the largest.
+RELATED = ErrorPrior(0.02, 0.5)
 
 
 def _copula(ranks: Floats, trials: Indices, columns: Indices, width: int) -> Floats:
@@ -53,31 +67,32 @@ def _blurred(truth: Floats, domain: Domain, random: np.random.Generator) -> tupl
 
 class Calibrator:
     def __init__(
-        self, data: Matrix, held_out: list[HeldOut], most_steps: int, context: FitContext, fineness: float = 1.0
+        self, data: Matrix, held_out: list[HeldOut], most_steps: int, context: FitContext, prior: ErrorPrior = ROW_WISE
     ) -> None:
-        """A `fineness` below 1 lets errors be told apart that are so much smaller than usual."""
         self.observed, self.held_out, self.random = list(map(observed, data.values.T)), held_out, context.random()
         blend, self.blended = Blend.fit(held_out)
         self.schema, levels = data.schema, data.schema.levels
         errors = [blended[:, 0] - cells.truth for blended, cells in zip(self.blended, held_out, strict=True)]
         categories = [self._category(column) if count else None for column, count in enumerate(levels)]
-        domains, copula = Domains.fit(self.observed, errors, data.schema, fineness), np.eye(len(levels))
+        domains, copula = Domains.fit(self.observed, errors, data.schema, prior.fineness), np.eye(len(levels))
         self.calibration = Calibration(TrainingRange.of(data, context), blend, categories, domains, None, copula)
         if numeric := [column for column, count in enumerate(levels) if not count]:
-            self._add_numbers(numeric, most_steps, context)
+            self._add_numbers(numeric, most_steps, context, prior.slope)
 
     def _category(self, column: int) -> CategoryCalibration:
         cells = self.held_out[column]
         features = category_features(cells.estimates, cells.signals, cells.gap_share)
         return CategoryCalibration.fit(self.blended[column], features, cells.truth, cells.repeats)
 
-    def _add_numbers(self, numeric: list[int], most_steps: int, context: FitContext) -> None:
+    def _add_numbers(self, numeric: list[int], most_steps: int, context: FitContext, slope: float) -> None:
         calibration, width = self.calibration, len(self.held_out)
         held = joined([self.held_out[column] for column in numeric])
         columns = np.repeat(numeric, [len(self.held_out[column].truth) for column in numeric])
         cells = _number_cells(calibration.domains, columns, held, np.concatenate([self.blended[j] for j in numeric]))
         ends = cells.as_errors(*_blurred(held.truth, cells.domain, self.random))
-        calibration.numbers, ranks = fit_numbers(cells, ends, width, held.group, held.repeats, most_steps, context)
+        calibration.numbers, ranks = fit_numbers(
+            cells, ends, width, held.group, held.repeats, most_steps, context, slope
+        )
         calibration.copula = _copula(ranks, held.trial, columns, width)
 
     def fills(self, column: int, at: Indices, with_intervals: bool) -> tuple[Floats, Floats, Floats | None]:

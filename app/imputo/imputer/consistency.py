@@ -114,6 +114,7 @@ def _calibration_fits(calibration: Calibration, levels: list[int], estimates: in
     columns, blend, seen = len(levels), calibration.blend, calibration.range
     return (
         seen.low.shape == seen.high.shape == seen.deviation.shape == (columns,)
+        and bool((seen.deviation > 0).all())
         and blend.few_gaps.shape == blend.many_gaps.shape == (columns, estimates)
         and calibration.domains.table.shape == (len(COLUMN_FIELDS), columns)
         and calibration.domains.levels.shape[1:] == (columns,)

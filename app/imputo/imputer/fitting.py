@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from imputo.errors import InvalidInputError, Notice, TooLargeError, quoted
+from imputo.errors import InvalidInputError, Notice, TooLargeError, counted, quoted
 from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.imputer.limits import with_likely_values
 from imputo.imputer.model import FittedModel
@@ -42,7 +42,7 @@ def _notices(typed: TypedColumn, variable: Variable) -> list[Notice]:
         notices.append(Notice("few_values", name, message))
     values = typed.usable_values
     if count := int(((values < variable.low) | (values > variable.high)).sum()):
-        message = f"{count} training values lie outside the column's min and max. They were learned from as they are."
+        message = f"Training had {counted(count, 'value')} outside the min and max, and learned from all as they are."
         notices.append(Notice("outside_bounds", name, message))
     return notices
 

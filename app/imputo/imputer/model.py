@@ -118,7 +118,9 @@ class FittedModel:
         for position, evidence in zip(self.schema.used_positions, self.evidence.columns, strict=True):
             accuracy, per_day = asdict(evidence.accuracy), self.columns[position].units_in_day
             accuracy |= {key: value / per_day for key, value in accuracy.items() if "rmse" in key and value}
-            described[position]["accuracy"] = accuracy
+            # The baselines that know of related rows exist only for a model with groups or time.
+            shown = (key for key in accuracy if self.structure or not key.startswith("related"))
+            described[position]["accuracy"] = {key: accuracy[key] for key in shown}
         for position, weights in zip(self.in_core, self.core.calibration.blend.few_gaps, strict=False):
             shares = (round(weight, 4) for weight in weights.tolist())
             described[position]["weights"] = dict(zip(self.core.ensemble.names, shares, strict=True))

@@ -5,7 +5,7 @@ import numpy as np
 from imputo.array_types import Floats, Mask
 from imputo.calibration.assessment import assess
 from imputo.calibration.evidence import Accuracy, Evidence, SeriesEvidence
-from imputo.calibration.fitting import Calibrator
+from imputo.calibration.fitting import RELATED, Calibrator
 from imputo.draws.chained import sampler_rows
 from imputo.imputer.core import FilledColumn, FillRequest
 from imputo.imputer.fingerprints import rare_and_common_rows
@@ -21,7 +21,6 @@ from imputo.related.training import train_related
 
 ROWS_FOR_EVIDENCE = 3000
 SERIES_SHOWN, MOST_ROWS_SHOWN = 4, 120
-FINENESS = 0.02  # A table's smallest groups can be a thousandth of its largest, and so are their errors.
 
 
 def _shown_series(data: Matrix, layout: Layout, column: int, filled: FilledColumn) -> SeriesEvidence | None:
@@ -83,7 +82,7 @@ def train_with_structure(plan: Plan, data: Matrix, layout: Layout, context: FitC
     budget, has_sampler = plan.budget, plan.budget.sampler_rows > 0
     fits_end = 0.75 if has_sampler else 0.95
     trained = train_related(plan, data, layout, context.part(0, fits_end))
-    calibrator = Calibrator(trained.data, trained.held_out, budget.calibration_steps, context, FINENESS)
+    calibrator = Calibrator(trained.data, trained.held_out, budget.calibration_steps, context, RELATED)
     history = History.of(trained.data.values, layout)
     core = RelatedCore(trained.ensemble, calibrator.calibration, None, trained.related, history)
 

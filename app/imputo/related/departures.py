@@ -65,6 +65,13 @@ class Surroundings:
         return self.level + (self.line_weights * self.known[:, self.nearest]).sum(1)
 
     @cached_property
+    def solitude(self) -> Floats:
+        """It is 1 where no other series has a value at that time, and falls as more have."""
+        if not (self.panel.has_time and self.panel.has_groups):
+            return np.ones(len(self.rows))
+        return 1 / (1 + self.panel.pools[-1].sums(self.seen, self.rows)) ** 2
+
+    @cached_property
     def roughness(self) -> Floats:
         """The log of the mean squared step between nearby values, or NaN."""
         known, steps = self.neighbours.known, np.zeros((len(self.scores), 2))

@@ -1,5 +1,7 @@
-"""A bounded number of each group's training rows, which stand beside a request's rows of that group."""
+"""Training rows, up to a limit, which stand beside a request's rows of that group."""
 
+from bisect import bisect
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,8 +11,15 @@ from imputo.numerics.layout import NO_KEY, Keys, Layout
 from imputo.stored import stored
 
 MOST_CELLS = 1_000_000
-MOST_ROWS_IN_TIME, MOST_ROWS_WITHOUT = 120, 60  # of one group
+MOST_ROWS_WITHOUT_TIME = 60  # of one group
+EACH_SIDE, SPREAD_ROWS = 60, 60  # A request gets so many rows before and after each of its own, and from all times.
+FEW_GROUPS = 12  # Up to so many, a request gets the rows of all groups at its times.
 LEAST_AGREEMENT = 0.75  # of a row's cells, for it to be a stored one
+
+
+def _evenly(places: Indices, lengths: Indices, count: int) -> Mask:
+    """Marks so many of each series' places, evenly spread."""
+    return places * count % lengths < count
 
 
 def _kept_rows(layout: Layout, most: int) -> Indices:
@@ -22,9 +31,9 @@ def _kept_rows(layout: Layout, most: int) -> Indices:
     series, lengths = layout.series[order], np.bincount(layout.series)
     place, latest = np.arange(len(order)) - (lengths.cumsum() - lengths)[series], most - most // 3
     earlier = (lengths - latest).clip(min=1)[series]
-    is_spread = place * (most // 3) % earlier < most // 3
+    is_spread = _evenly(place, earlier, most // 3)
     is_known = layout.keys[order, -1] != NO_KEY if layout.depth else True
-    return np.sort(order[((place >= lengths[series] - latest) | is_spread) & is_known])
+    return order[((place >= lengths[series] - latest) | is_spread) & is_known]
 
 
 def _pairs(stored_places: Indices, sent_places: Indices) -> tuple[Indices, Indices]:
@@ -45,20 +54,50 @@ def _places(layout: Layout) -> Indices:
     )[1]
 
 
+def _innermost(keys: Keys) -> Keys:
+    """A table without groups is one series."""
+    return keys[:, -1] if keys.shape[1] else np.ones(len(keys), np.uint64)
+
+
+class _Index:
+    """Finds stored rows by their group and their time, by which they are sorted."""
+
+    def __init__(self, keys: Keys, times: Floats | None) -> None:
+        self._keys, self._starts, lengths = np.unique(_innermost(keys), return_index=True, return_counts=True)
+        self.stops, self._group = self._starts + lengths, np.arange(len(lengths)).repeat(lengths)
+        times = np.zeros(len(keys)) if times is None else np.nan_to_num(times, nan=-np.inf)
+        self._times, ranks = np.unique(times, return_inverse=True)
+        self._places = self._group * (len(self._times) + 1) + ranks
+        self._is_spread = _evenly(np.arange(len(keys)) - self._starts[self._group], lengths[self._group], SPREAD_ROWS)
+
+    def groups_of(self, keys: Keys) -> tuple[Indices, Mask]:
+        """Also says which of them are known."""
+        own = _innermost(keys)
+        return self._keys.searchsorted(own), np.isin(own, self._keys)
+
+    def around(self, groups: Indices, times: Floats) -> Indices:
+        """Gives each group's rows near that time, and some from all its times, which show its level."""
+        at = self._places.searchsorted(groups * (len(self._times) + 1) + self._times.searchsorted(times))
+        starts, stops = np.maximum(at - EACH_SIDE, self._starts[groups]), np.minimum(at + EACH_SIDE, self.stops[groups])
+        size = len(self._places) + 1
+        is_near = (np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size)).cumsum()[:-1] > 0
+        is_wanted = np.bincount(groups, minlength=len(self.stops))[self._group] > 0
+        return np.flatnonzero(is_near | (is_wanted & self._is_spread))
+
+
 @stored("history")
 class History:
-    values: Floats
+    values: Floats  # sorted by group and time
     keys: Keys
     times: Floats | None
     has_unique_times: bool  # A group and a time then name one row, whatever its cells.
 
     @classmethod
     def of(cls, values: Floats, layout: Layout) -> Self:
-        most = MOST_ROWS_WITHOUT if layout.times is None else MOST_ROWS_IN_TIME
-        # Short groups leave their share to the long ones.
         lengths = np.bincount(layout.series)
-        while most > 1 and lengths.clip(max=most).sum() * values.shape[1] > MOST_CELLS:
-            most -= 1
+        # Short groups leave their share to the long ones.
+        limits = range(1, 1 + (MOST_ROWS_WITHOUT_TIME if layout.times is None else int(lengths.max())))
+        most = max(1, bisect(limits, MOST_CELLS, key=lambda most: lengths.clip(max=most).sum() * values.shape[1]))
         rows, unique = _kept_rows(layout, most), False
         if layout.times is not None:
             places = _places(layout)[~np.isnan(layout.times)]
@@ -66,22 +105,32 @@ class History:
         kept = layout.take(rows)
         return cls(values[rows], kept.keys, kept.times, unique)
 
-    def _of_groups(self, keys: Keys) -> Indices:
-        """A new group in a known outer one gets a row of each of the others there."""
-        if not keys.shape[1]:
-            return np.arange(len(self.values))
-        is_wanted = np.isin(self.keys[:, -1], keys[:, -1])
-        if keys.shape[1] > 1 and len(new := keys[~np.isin(keys[:, -1], self.keys[is_wanted, -1]), 0]):
-            siblings = np.flatnonzero(np.isin(self.keys[:, 0], new[new != NO_KEY]))[::-1]
-            is_wanted[siblings[np.unique(self.keys[siblings, -1], return_index=True)[1]]] = True
-        return np.flatnonzero(is_wanted)
+    @cached_property
+    def _index(self) -> _Index:
+        return _Index(self.keys, self.times)
+
+    def _siblings(self, keys: Keys) -> Indices:
+        """A new group in a known outer one gets the latest row of each of the others there."""
+        latest, outer = self._index.stops - 1, keys[keys[:, 0] != NO_KEY, 0]
+        return latest[np.isin(self.keys[latest, 0], outer)]
+
+    def _rows_for(self, layout: Layout) -> Indices:
+        index = self._index
+        groups, is_known = index.groups_of(layout.keys)
+        times = np.full(len(layout), np.nan) if layout.times is None else layout.times
+        if layout.times is not None and len(index.stops) <= FEW_GROUPS:
+            times = np.unique(times)
+            rows = index.around(np.arange(len(index.stops)).repeat(len(times)), np.tile(times, len(index.stops)))
+        else:
+            rows = index.around(groups[is_known], times[is_known])
+        return np.union1d(rows, self._siblings(layout.keys[~is_known])) if layout.depth > 1 else rows
 
     def _repeated(self, rows: Indices, values: Floats, both: Layout) -> Mask:
         """Marks the stored rows that the request has again, so that none counts twice."""
         places, is_repeated = _places(both), np.zeros(len(rows), bool)
         sent_places, stored_places = places[: len(values)], places[len(values) :]
         # A request with so many rows of one place has no need of the stored ones.
-        crowded = np.bincount(sent_places, minlength=len(places)) >= MOST_ROWS_WITHOUT
+        crowded = np.bincount(sent_places, minlength=len(places)) >= MOST_ROWS_WITHOUT_TIME
         is_repeated[crowded[stored_places]] = True
         stored, sent = _pairs(stored_places, np.where(crowded[sent_places], -1, sent_places))
         if self.has_unique_times and self.times is not None:
@@ -97,7 +146,7 @@ class History:
 
     def added_to(self, values: Floats, layout: Layout) -> tuple[Floats, Layout]:
         """The request's rows come first."""
-        rows = self._of_groups(layout.keys)
+        rows = self._rows_for(layout)
         times = None if self.times is None or layout.times is None else np.append(layout.times, self.times[rows])
         both = Layout(np.concatenate([layout.keys, self.keys[rows]]), times, layout.cycles)
         kept = np.flatnonzero(~self._repeated(rows, values, both))

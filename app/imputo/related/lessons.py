@@ -2,7 +2,7 @@
 
 Most copies slide the table's own gaps along its series, or lend them to another series, so that their runs and ends are
 like the real ones. The others prepare for any request: single cells, runs, ends of series, whole groups, rows without a
-time, and no looking ahead. Last come rows that are cut off from all others.
+time, no other groups at that time, and no looking ahead. Last come rows that are cut off from all others.
 """
 
 import math
@@ -122,5 +122,8 @@ def plan_lessons(
     causal = ~typical & (random.random(copied.series.max() + 1) < 0.3)[copied.series]
     if layout.depth == 0 or len(starts) < FEWEST_SERIES_TO_LEND:
         causal = ~typical & (np.arange(len(sources)) // LONGEST_RUN % EVERY_THIRD == 0)
-    panel, order = Panel.of(copied, causal, copies, layout.depth > 0), copied.order
+    # A request may hold one group without the others.
+    is_apart = ~typical & (random.random(copied.series.max() + 1) < 0.5)[copied.series]
+    worlds = np.where(is_apart, copies.max() + 1 + copied.series, copies)
+    panel, order = Panel.of(copied, causal, worlds, layout.depth > 0), copied.order
     return Lessons(panel, sources[order], hidden[order], typical[order])

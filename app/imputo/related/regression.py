@@ -52,10 +52,19 @@ class Terms(NamedTuple):
         ends = np.where(around.exists, around.known + (around.level - smoothed.estimates)[:, None], np.nan)
         others = np.where(departures.absent, np.nan, departures.others)
         scaled = np.column_stack([ends[:, around.nearest], departures.varying[:, : others.shape[1] + 2]])
-        for_trees = [smoothed.estimates, deviations, distances, counts, roughness, scaled / deviations[:, None], others]
+        for_trees = [
+            smoothed.estimates,
+            deviations,
+            distances,
+            counts,
+            roughness,
+            around.solitude,
+            scaled / deviations[:, None],
+            others,
+        ]
         has_roughness, logs = ~np.isnan(roughness), np.log(deviations)
         for_variance = [ones, logs, far, has_roughness, np.nan_to_num(roughness), situations[:, None] == [0, 1, 3]]
-        for_variance += [smoothed.estimates.clip(-3, 3), departures.absent]
+        for_variance += [smoothed.estimates.clip(-3, 3), departures.absent, around.solitude, around.solitude * far]
         stacked = map(np.column_stack, (linear, for_trees, for_variance))
         return cls(smoothed.estimates, deviations, situations, *stacked)
 

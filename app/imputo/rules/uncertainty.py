@@ -31,6 +31,10 @@ def settled_intervals(network: Network, cells: Cells, column: int, rows: Indices
             if low < 0 or high > 0:
                 widened = intervals[origins == number] + [min(low, 0), max(high, 0)]
                 intervals[origins == number] = lattice.nearest(widened).clip(lattice.low, lattice.high)
+    variable = network.variables[column]
+    if variable.kind == "number" and not (variable.step or variable.support):
+        # Such a value has more digits than an answer shows, and its interval must hold it after rounding.
+        intervals += np.sign(ends - 0.5) * 10.0**-variable.decimals
     return intervals
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from imputo.array_types import Floats
-from imputo.errors import InvalidInputError, quoted
+from imputo.errors import InvalidInputError, counted, quoted
 from imputo.parsing.category_column import CategoryColumn
 from imputo.parsing.columns import Column
 from imputo.parsing.date_column import DateColumn
@@ -114,7 +114,7 @@ def plan_variable(typed: TypedColumn, options: ColumnOptions) -> Variable:
     if column.type == "text":
         variable.reason = typed.notices[-1].message
     elif len(observed) < FEWEST_VALUES:
-        variable.reason = f"It had {len(observed)} values in training, and needs {FEWEST_VALUES}."
+        variable.reason = f"It had {counted(len(observed), 'value')} in training, and needs {FEWEST_VALUES}."
     else:
         low, high = variable.observed_range = [float(observed.min()), float(observed.max())]
         if high - low < 1 / LARGEST_NUMBER:
