@@ -49,7 +49,7 @@ def test_a_request_can_have_the_codes_filled(model):
 
 def test_a_sample_leaves_them_out_too(monkeypatch):
     monkeypatch.setattr(sampling, "MOST_TRAINING_ROWS", 100)
-    row = fill(train(spoiled()), [{"height": 1}]).rows()[0]
+    row = fill(train(spoiled(), find_rules=False), [{"height": 1}]).rows()[0]
     assert 20 < row["width"] < 40 and 2 < row["weight"] < 5
 
 

@@ -20,8 +20,10 @@ RELEASED = Path(__file__).parent.parent / "data" / "store-format-1"
 ALEMBICS_TABLE = "CREATE TABLE alembic_version (version_num VARCHAR(32) NOT NULL PRIMARY KEY)"
 NEWEST = "0002"
 BACK_TO_0001 = (
-    "ALTER TABLE models DROP idempotency_key, DROP fingerprint, "
-    "ALTER dataset SET NOT NULL, ALTER device SET NOT NULL, ALTER options SET NOT NULL, ALTER seed SET NOT NULL"
+    "ALTER TABLE models DROP idempotency_key, DROP fingerprint, DROP structure, DROP rules, DROP expires_at, "
+    "ALTER dataset SET NOT NULL, ALTER device SET NOT NULL, ALTER options SET NOT NULL, ALTER seed SET NOT NULL",
+    "ALTER TABLE jobs DROP changes_file, DROP gaps, DROP least_certain",
+    "DROP TABLE sign_ins",
 )
 OPEN_TOGETHER = """
 import os, pathlib, sys, time
@@ -48,7 +50,9 @@ def released(empty):
         shutil.copytree(RELEASED, empty.store, dirs_exist_ok=True)
         return empty
     restore_into(empty, RELEASED)
-    run(empty, ALEMBICS_TABLE, "INSERT INTO alembic_version VALUES ('0001')", "DROP TABLE imputo_version", BACK_TO_0001)
+    run(
+        empty, ALEMBICS_TABLE, "INSERT INTO alembic_version VALUES ('0001')", "DROP TABLE imputo_version", *BACK_TO_0001
+    )
     return empty
 
 

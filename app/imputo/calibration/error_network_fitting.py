@@ -123,6 +123,19 @@ def _untrained(
     return NumberCalibration(means, deviations, network, stated, stated), flat
 
 
+def _level_scales(model: NumberCalibration, cells: NumberCells, ends: Floats) -> None:
+    """Starts each column's scale where its errors put it.
+
+    The unit is their mean size, which the hardest cells decide. A cell with usual features may lie far below that, and
+    training is too short to get there.
+    """
+    sizes, columns = abs(np.clip(0, *ends)), len(model.means)
+    sizes = sizes.clip(max=np.quantile(sizes, 0.99))
+    scales = np.exp(model.standardised(cells.features, cells.columns)[:, -1] * model.network.by_feature[0, -1, -1])
+    scaled, plain = (np.bincount(cells.columns, own, columns) + 1 for own in (sizes / scales, sizes))
+    model.network.by_column[..., -1] = np.log(scaled / plain)
+
+
 def _train(
     model: NumberCalibration,
     flat: Floats,
@@ -176,6 +189,7 @@ def fit_numbers(
     Before training, the log of an error's scale has this `slope` in the last feature.
     """
     model, flat = _untrained(cells, columns, context.random(), slope)
+    _level_scales(model, cells, ends)
     part = group % COPIES
     _train(model, flat, cells, ends, part, most_steps, context)
     model.network = _network_in(flat.astype(float), cells.features.shape[1], columns)

@@ -11,6 +11,7 @@ from imputo.errors import InvalidInputError, Notice, TooLargeError, counted, quo
 from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.imputer.limits import with_likely_values
 from imputo.imputer.model import FittedModel
+from imputo.imputer.related_training import train_with_structure
 from imputo.imputer.sampling import TrainingRows
 from imputo.imputer.structuring import plan_structure
 from imputo.imputer.training import train
@@ -124,7 +125,8 @@ def fit(
         whole = whole_table(schema, values)
         prepared, bound = Preparer(rulebook, schema, read_as, whole).prepare(random), Rules(rulebook, schema, read_as)
         data = Matrix(prepared, bound.core_schema)
-    core, evidence = train(chosen.plan(data, validated), data, context, layout)
+    plan = chosen.plan(data, validated)
+    core, evidence = train(plan, data, context) if layout is None else train_with_structure(plan, data, layout, context)
     if rulebook:
         evidence = map_evidence(bound, evidence, whole, random)
         evidence.rare_rows, evidence.common_rows = rare_and_common_rows(values)

@@ -10,10 +10,8 @@ from imputo.calibration.holdout import cross_validate
 from imputo.draws.chained import fit_sampler, sampler_rows
 from imputo.imputer.core import Core, FillRequest
 from imputo.imputer.fingerprints import rare_and_common_rows
-from imputo.imputer.related_training import train_with_structure
 from imputo.methods.ensemble import Plan
 from imputo.numerics.fit_context import FitContext
-from imputo.numerics.layout import Layout
 from imputo.numerics.matrix import Matrix
 
 ROWS_FOR_EVIDENCE = 1000
@@ -31,9 +29,7 @@ def _fill_own_gaps(core: Core, data: Matrix, draw: bool, context: FitContext) ->
     return fills, completed
 
 
-def train(plan: Plan, data: Matrix, context: FitContext, layout: Layout | None = None) -> tuple[Core, Evidence]:
-    if layout is not None:
-        return train_with_structure(plan, data, layout, context)
+def train(plan: Plan, data: Matrix, context: FitContext) -> tuple[Core, Evidence]:
     budget, has_sampler = plan.budget, plan.budget.sampler_rows > 0
     fits_end = 0.8 if has_sampler else 0.95
     ensemble, held_out = cross_validate(plan, data, context.part(0, fits_end))

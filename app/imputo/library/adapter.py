@@ -63,9 +63,10 @@ class FrameTable:
     def _add_fills(self, fills: Fills, result: ColumnResult, first_row: int) -> None:
         kept = slice(None) if result.withheld is None else ~result.withheld
         if len(rows := result.rows[kept] + first_row):
-            for table, values in zip([fills.best, *fills.draws], [result.fill, *result.draws.T], strict=True):
-                self._add_values(table, result, rows, values[kept])
+            self._add_values(fills.best, result, rows, result.fill[kept])
             fills.certainty[result.name].add(rows, pa.array(result.chances[kept]))
+        for table, values in zip(fills.draws, result.draws.T, strict=True):
+            self._add_values(table, result, result.rows + first_row, values)
 
     def _add_uncertainty(self, fills: Fills, result: ColumnResult, first_row: int) -> None:
         column, kept = result.read.column, ~np.isnan(result.fill)

@@ -128,13 +128,11 @@ class Context:
             at = self.places[rows[batch.rows[span]]]
             if batch.levels[column]:
                 categories[column], added = self.joined_category(column, at, own.categories[column], own.signals[span])
-                exposure = np.exp(added[:, -1])
             else:
                 estimates, added = self.joined_numbers(column, at, own.numbers[span], own.signals[span])
                 numbers.append(estimates)
-                exposure = np.exp(added[:, -1 - SIGNALS])
             signals.append(added)
-            # New times and new levels are no reason for doubt as far as the related rows hold an estimate in place.
-            distribution.excess[span] *= exposure.clip(max=1)
+            # New times and new levels add doubt only in proportion to what the related rows leave open.
+            distribution.excess[span] *= np.exp(added[:, -1] / 2).clip(max=1)
         distribution.estimates = Estimates(np.concatenate(numbers), categories, np.concatenate(signals), own.raw)
         return distribution
