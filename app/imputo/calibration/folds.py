@@ -106,7 +106,7 @@ def _most_cells(budget: Budget, columns: int) -> int:
 def within_quota(grouping: Grouping, budget: Budget, held: Indices) -> Mask:
     """Marks where each column may be tested. Later rows were held for a sparser one, and are no fair sample."""
     allowed = np.zeros(grouping.typical.shape, bool)
-    allowed[held] = grouping.typical[held].cumsum(0) <= _most_cells(budget, allowed.shape[1])
+    allowed[held] = grouping.typical[held].cumsum(0) <= _most_cells(budget, grouping.typical.shape[1])
     return allowed
 
 
