@@ -107,6 +107,7 @@ class Cluster:
         """Each record has its file, each file its record, and nothing is left of work that was cut short."""
         for kind in ("datasets", "models"):
             until(lambda kind=kind: self.stored(kind) == self.api.get(f"/{kind}").json()["total"], 60)
+        until(lambda: not self.stored("parts"), 60)
         scratch = self.folder / "scratch"
         until(lambda: not [path for path in scratch.glob("*/*") if path.suffix != ".db"], 60)  # but for the metrics
         for model in self.api.get("/models").json()["items"]:

@@ -47,9 +47,10 @@ def run_command():
 def run_template():
     import torch
 
+    from imputo.imputer import parts
     from imputo.jobs import tasks
 
-    fit, train = tasks.fit, tasks.KINDS["train"]
+    fit, train = tasks.fit, tasks.STAGES["train"]["begin"]
 
     def fit_and_hold(*arguments, report, **options):
         def report_and_hold(progress):
@@ -76,7 +77,18 @@ def run_template():
         task.output.write_bytes(whole)
         return done
 
-    tasks.fit, tasks.KINDS["train"] = fit_and_hold, train_and_hold
+    tasks.fit, tasks.STAGES["train"]["begin"] = fit_and_hold, train_and_hold
+
+    def held_at_its_start(stage):
+        def hold_and_work(task):
+            hold(f"part-{task.work[0]}" if task.work else "join")
+            return stage(task)
+
+        return hold_and_work
+
+    for stages in (tasks.STAGES["impute"], tasks.STAGES["evaluate"]):
+        stages |= {name: held_at_its_start(stages[name]) for name in ("part", "join")}
+    parts.MOST_PART_CELLS = 50_000  # so that each stored chunk of 20,000 rows is a part
     template.main(sys.argv[1])
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from imputo.jobs.attempt import MOST_CRASHES
 from tests.faults.cluster import BODY, half_sent_upload
 from tests.service import WAIT, descendants, is_gone, job_process, until
 
@@ -57,6 +58,21 @@ def test_a_kill_during_two_uploads_and_a_job_loses_nothing(cluster, victim, mome
     cluster.assert_sound()
     assert api.look(job) == ended
     until(lambda: len(list((cluster.folder / "scratch").iterdir())) == 2)
+
+
+def test_a_job_that_keeps_killing_its_worker_fails_in_the_end_but_not_for_a_clean_stop(cluster):
+    job = None
+    for death in ["stop", *["kill"] * MOST_CRASHES]:
+        with cluster.holding("training") as is_held:
+            job = job or cluster.named_job()
+            [worker] = cluster.workers or [cluster.start_worker(wait=False)]
+            is_held()
+            if death == "stop":
+                worker.terminate()
+                worker.wait(60)
+            cluster.kill(worker)
+    cluster.start_worker()
+    assert f"died {MOST_CRASHES} times" in cluster.api.look(job, WAIT)["error"]
 
 
 def test_a_killed_template_costs_no_job(cluster):

@@ -66,7 +66,7 @@ def test_a_stalled_worker_that_wakes_after_its_replacement_publishes_nothing(clu
         ended = api.look(job, WAIT)
     finally:
         stalled.send_signal(signal.SIGCONT)
-    until(lambda: '"abandoned"' in api.log() and api.get("/health").json()["workers"] == 2)
+    until(lambda: "Task abandoned" in api.log() and api.get("/health").json()["workers"] == 2)
     assert ended["status"] == "succeeded" and api.look(job) == ended and cluster.versions(job) == [1]
     cluster.assert_sound()
 

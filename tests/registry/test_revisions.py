@@ -22,7 +22,9 @@ NEWEST = "0002"
 BACK_TO_0001 = (
     "ALTER TABLE models DROP idempotency_key, DROP fingerprint, DROP structure, DROP rules, DROP expires_at, "
     "ALTER dataset SET NOT NULL, ALTER device SET NOT NULL, ALTER options SET NOT NULL, ALTER seed SET NOT NULL",
-    "ALTER TABLE jobs DROP changes_file, DROP gaps, DROP least_certain",
+    "ALTER TABLE jobs DROP changes_file, DROP gaps, DROP least_certain, DROP finished_share, DROP worked_seconds, "
+    "ADD worker VARCHAR, ADD crashes INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE files DROP job",
     "DROP TABLE sign_ins",
 )
 OPEN_TOGETHER = """

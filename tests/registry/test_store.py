@@ -13,9 +13,8 @@ from imputo.registry.backup import back_up
 from imputo.registry.cache import ModelCache
 from imputo.registry.errors import UnavailableError
 from imputo.registry.files import Files
-from imputo.registry.jobs import MOST_CRASHES, release_abandoned_jobs
 from imputo.registry.models import add_model, delete_model, set_alias
-from imputo.registry.records import Base, Job, Model, Process
+from imputo.registry.records import Base, Model, Process
 from imputo.registry.store import Store
 from imputo.registry.upkeep import Sweeper
 from imputo.registry.weighing import model_bytes
@@ -133,19 +132,6 @@ def test_a_request_follows_an_alias_that_moves_while_its_model_is_being_loaded(s
     assert cache.find("a@prod")[0] == new.id
     with pytest.raises(NotFoundError):
         cache.find(old.id)
-
-
-def test_a_job_that_keeps_killing_its_worker_fails_in_the_end(store):
-    statuses, job = [], Job(id="a", kind="train", dataset="", request={})
-    for _ in range(MOST_CRASHES):
-        with store.writing() as session:
-            job.status, job.worker = "running", "dead"
-            session.merge(job)
-        release_abandoned_jobs(store)
-        with store.reading() as session:
-            job = session.get(Job, "a")
-        statuses.append(job.status)
-    assert statuses == ["queued"] * (MOST_CRASHES - 1) + ["failed"] and "died 5 times" in job.error
 
 
 def test_a_backup_is_whole_also_where_a_model_is_replaced_while_it_runs(store, tmp_path, monkeypatch):

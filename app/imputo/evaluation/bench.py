@@ -78,15 +78,30 @@ def _within(training: Training, names: list[str], kept: list[str]) -> Training:
     return training._replace(columns=columns, rules=rules)
 
 
+class Selection(NamedTuple):
+    """All that takes a look at the whole dataset."""
+
+    rows: Indices
+    tested: Indices  # The others are a model's training rows, which are there for their groups' sake.
+    related: RelatedRows | None
+    training_rows: int | None  # how many of the model's the dataset has
+
+
 @dataclass(frozen=True)
 class Bench:
-    table: Table  # without the target
-    tested_rows: Indices  # The others are a model's training rows, which are there for their groups' sake.
-    related: RelatedRows | None
+    table: Table  # the selected rows, without the target
+    selection: Selection
     reference: FittedModel  # settles the columns' types, so that hiding cells cannot change them
     training: Training
     target: Target | None
-    training_rows: int | None  # how many of the model's the dataset has
+
+    @property
+    def related(self) -> RelatedRows | None:
+        return self.selection.related
+
+    @property
+    def tested_rows(self) -> Indices:
+        return np.searchsorted(self.selection.rows, self.selection.tested)
 
     def truths(self, model: FittedModel) -> dict[str, ReadColumn]:
         """Gives the columns that may lose cells, as that model reads them."""
@@ -106,12 +121,18 @@ class Bench:
         return fit(holed, method, options=options, like=self.reference, seed=seed, report=report, **training._asdict())
 
 
-def prepare(table: Table, options: EvaluateOptions, training: Training, model: FittedModel | None, seed: int) -> Bench:
+def _kept_names(table: Table, options: EvaluateOptions, model: FittedModel | None) -> list[str]:
     names = list(table.columns)
-    check_declared_names(names, [*training.columns, *([] if options.target is None else [options.target])])
     modelled = set(match_names(model.column_names, names).values() if model else names)
-    kept = [name for name in names if name in modelled and name != options.target]
-    declared, training = training.columns, _within(training, names, kept)
+    return [name for name in names if name in modelled and name != options.target]
+
+
+def _select(
+    table: Table, options: EvaluateOptions, training: Training, model: FittedModel | None, seed: int
+) -> Selection:
+    names, kept = list(table.columns), _kept_names(table, options, model)
+    check_declared_names(names, [*training.columns, *([] if options.target is None else [options.target])])
+    training = _within(training, names, kept)
     unseen = new_rows(model, table) if model else None
     related = find_related_rows(table.select(kept), training.columns, model, training.find_structure, seed)
     most_rows = min(options.rows, MOST_CELLS // len(names))
@@ -121,14 +142,29 @@ def prepare(table: Table, options: EvaluateOptions, training: Training, model: F
         learned = np.setdiff1d(np.arange(table.row_count), testable)
         rows = np.union1d(tested, related.nearest(tested, learned, most_rows))
         related = related.take(rows)
-        if training.find_structure:
-            training = training._replace(columns=_declaring(training.columns, "role", related.roles))
     else:
         rows = tested = testable[sample_rows(len(testable), most_rows, seed)]
-    sample = table.take(rows)
-    target = None if options.target is None else _read_target(sample, options.target, declared)
+    return Selection(rows, tested, related, None if unseen is None else table.row_count - len(unseen))
+
+
+def lay_out(
+    table: Table,
+    options: EvaluateOptions,
+    training: Training,
+    model: FittedModel | None,
+    selection: Selection,
+    reference: FittedModel | None,
+) -> Bench:
+    """Without a `reference`, it fits one."""
+    kept, sample = _kept_names(table, options, model), table.take(selection.rows)
+    target = None if options.target is None else _read_target(sample, options.target, training.columns)
+    training, sample = _within(training, list(table.columns), kept), sample.select(kept)
+    if selection.related and training.find_structure:
+        training = training._replace(columns=_declaring(training.columns, "role", selection.related.roles))
     # The structure is settled now, so that all candidates and masks go by the same one.
-    training, sample = training._replace(find_structure=False), sample.select(kept)
-    reference = model or fit(sample, BASELINE, **training._asdict())
-    training_rows = None if unseen is None else table.row_count - len(unseen)
-    return Bench(sample, np.searchsorted(rows, tested), related, reference, training, target, training_rows)
+    training = training._replace(find_structure=False)
+    return Bench(sample, selection, reference or fit(sample, BASELINE, **training._asdict()), training, target)
+
+
+def prepare(table: Table, options: EvaluateOptions, training: Training, model: FittedModel | None, seed: int) -> Bench:
+    return lay_out(table, options, training, model, _select(table, options, training, model, seed), model)

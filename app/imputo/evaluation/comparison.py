@@ -1,7 +1,7 @@
 """Runs every candidate on the same masks, and ranks them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -15,7 +15,7 @@ from imputo.errors import TooLargeError
 from imputo.evaluation.baselines import GROUP_MEAN, INTERPOLATION, baseline_fills, related_baselines
 from imputo.evaluation.bench import Bench, Target, Training, prepare
 from imputo.evaluation.hiding import Hider, Masks
-from imputo.evaluation.options import BASELINE, EvaluateOptions
+from imputo.evaluation.options import BASELINE, EvaluateOptions, Mechanism
 from imputo.evaluation.prediction import target_score
 from imputo.evaluation.results import Downstream, Evaluation, FoundStructure, Ranked, Refused
 from imputo.evaluation.scores import Fills, Trial, column_scores, overall_scores, pooled_calibration, score_column
@@ -30,18 +30,29 @@ from imputo.tables.table import Table
 
 
 @dataclass
-class _Entry:
+class Outcome:
+    """Of one candidate in one repeat."""
+
+    trials: list[Trial]
+    target_scores: list[float] | None = None
+    train_seconds: float | None = None
+    fill_seconds: float = 0.0
+    refusal: str | None = None
+
+
+@dataclass
+class Entry:
     """A candidate, and what its repeats have shown."""
 
     label: str
     method: str
     options: dict[str, Any]
     model: FittedModel | None = None
-    refusal: str | None = None
-    repeats: list[list[Trial]] = field(default_factory=list)
-    target_scores: list[list[float]] = field(default_factory=list)
-    train_seconds: list[float] = field(default_factory=list)
-    fill_seconds: list[float] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def refusal(self) -> str | None:
+        return next((outcome.refusal for outcome in self.outcomes if outcome.refusal), None)
 
     @property
     def is_baseline(self) -> bool:
@@ -49,7 +60,7 @@ class _Entry:
 
     @property
     def errors(self) -> list[float]:
-        return [fmean(trial.figures["error"] for trial in trials) for trials in self.repeats]
+        return [fmean(trial.figures["error"] for trial in outcome.trials) for outcome in self.outcomes]
 
 
 def _target_scores(
@@ -80,12 +91,12 @@ def _fill_by_model(model: FittedModel, holed: Table, masks: Masks, level: float)
 
 
 def _attempt(
-    entry: _Entry, bench: Bench, masks: Masks, level: float, seed: int, report: Callable[[float], None]
-) -> None:
-    holed, began, model = bench.table.hide(masks.hidden), time.perf_counter(), entry.model
+    entry: Entry, bench: Bench, masks: Masks, level: float, seed: int, report: Callable[[float], None]
+) -> Outcome:
+    holed, began, model, train_seconds = bench.table.hide(masks.hidden), time.perf_counter(), entry.model, None
     if model is None and entry.method in METHODS:
         model = bench.fit(holed, entry.method, entry.options, seed, report)
-        entry.train_seconds.append(time.perf_counter() - began)
+        train_seconds = time.perf_counter() - began
     truths = bench.truths(model or bench.reference)
     began = time.perf_counter()
     if model:
@@ -93,10 +104,10 @@ def _attempt(
     else:
         assert bench.related
         fills = _fill_by_baseline(entry.method, truths, masks, bench.related.layout)
-    entry.fill_seconds.append(time.perf_counter() - began)
-    entry.repeats.append([score_column(truths[name], mask, fills[name]) for name, mask in masks.scored.items()])
-    if bench.target:
-        entry.target_scores.append(_target_scores(truths, fills, masks.scored, bench.target, seed))
+    fill_seconds = time.perf_counter() - began
+    trials = [score_column(truths[name], mask, fills[name]) for name, mask in masks.scored.items()]
+    target_scores = _target_scores(truths, fills, masks.scored, bench.target, seed) if bench.target else None
+    return Outcome(trials, target_scores, train_seconds, fill_seconds)
 
 
 def _clearly_behind(errors: list[float], best: list[float]) -> bool | None:
@@ -106,14 +117,15 @@ def _clearly_behind(errors: list[float], best: list[float]) -> bool | None:
     return bool(lags.mean() > stats.t.ppf(0.975, len(lags) - 1) * stats.sem(lags))
 
 
-def _rank(entries: list[_Entry], names: list[str], target: Target | None) -> list[Ranked]:
+def _rank(entries: list[Entry], names: list[str], target: Target | None) -> list[Ranked]:
     ordered, ranking = sorted(entries, key=lambda entry: fmean(entry.errors)), []
     baseline = next(fmean(entry.errors) for entry in ordered if entry.is_baseline)
     for rank, entry in enumerate(ordered, 1):
-        trials, downstream = [trial for trials in entry.repeats for trial in trials], None
+        trials, downstream = [trial for outcome in entry.outcomes for trial in outcome.trials], None
+        train_seconds = [outcome.train_seconds for outcome in entry.outcomes if outcome.train_seconds is not None]
         by_column = ([trial for trial in trials if trial.name == name] for name in names)
         if target:
-            original, imputed = np.mean(entry.target_scores, 0)
+            original, imputed = np.array([outcome.target_scores for outcome in entry.outcomes]).mean(0)
             metric = "accuracy" if target.is_class else "r2"
             downstream = Downstream(metric=metric, original=original, imputed=imputed, delta=original - imputed)
         ranking.append(
@@ -131,11 +143,70 @@ def _rank(entries: list[_Entry], names: list[str], target: Target | None) -> lis
                 columns=[column_scores(found) for found in by_column if found],
                 calibration=pooled_calibration(trials),
                 downstream=downstream,
-                train_seconds=fmean(entry.train_seconds) if entry.train_seconds else None,
-                fill_seconds=fmean(entry.fill_seconds),
+                train_seconds=fmean(train_seconds) if train_seconds else None,
+                fill_seconds=fmean(outcome.fill_seconds for outcome in entry.outcomes),
             )
         )
     return ranking
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What was asked, and the steps that answer it. `evaluate` takes them in turn, and a job in parts."""
+
+    table: Table
+    options: EvaluateOptions
+    training: Training
+    model: FittedModel | None
+    model_label: str
+    seed: int
+
+    def prepare(self) -> tuple[Bench, Hider]:
+        bench = prepare(self.table, self.options, self.training, self.model, self.seed)
+        layout = bench.related.layout if bench.related else None
+        return bench, Hider(list(bench.truths(bench.reference).values()), self.options, bench.tested_rows, layout)
+
+    def entries(self, bench: Bench) -> list[Entry]:
+        """A tie goes to the earlier entry, so that no method leads a baseline that it only equals."""
+        model = self.model
+        mean, *others = (Entry(own.label, own.method, own.options) for own in self.options.candidates(bool(model)))
+        baselines = related_baselines(bench.related.layout) if bench.related else []
+        trained = [Entry(f"{self.model_label} ({model.method}, as trained)", model.method, {}, model)] if model else []
+        return [mean, *(Entry(name, name, {}) for name in baselines), *others, *trained]
+
+    def repeats(self, hider: Hider) -> Iterator[tuple[Masks, int]]:
+        """Each one's masks, and the seed of its fits."""
+        random = np.random.default_rng(self.seed)
+        return ((hider.masks(random), int(random.integers(2**31))) for _ in range(self.options.repeats))
+
+    def attempt(self, entry: Entry, bench: Bench, masks: Masks, seed: int, report: Callable[[float], None]) -> Outcome:
+        try:
+            return _attempt(entry, bench, masks, self.options.level, seed, report)
+        except TooLargeError as error:
+            if entry.method == BASELINE:
+                raise
+            return Outcome([], refusal=str(error))
+
+    def conclude(self, bench: Bench, entries: list[Entry], mechanism: Mechanism, names: list[str]) -> dict[str, Any]:
+        options, related = self.options, bench.related
+        ranking = _rank([entry for entry in entries if not entry.refusal], names, bench.target)
+        scored = {options.target, *(column.name for column in ranking[0].columns)}
+        return Evaluation(
+            mechanism=mechanism,
+            rate=options.share,
+            repeats=options.repeats,
+            level=options.level,
+            seed=self.seed,
+            target=options.target,
+            structure=FoundStructure(groups=related.groups, time=related.time) if related else None,
+            row_count=len(bench.tested_rows),
+            dataset_row_count=self.table.row_count,
+            training_rows=bench.selection.training_rows,
+            baseline=next(entry.label for entry in ranking if entry.is_baseline),
+            ranking=ranking,
+            refused=[Refused(label=entry.label, error=entry.refusal) for entry in entries if entry.refusal],
+            unscored_columns=[name for name in self.table.columns if name not in scored],
+        ).model_dump(mode="json")
 
 
 def evaluate(
@@ -153,47 +224,18 @@ def evaluate(
     report: Callable[[float], None] = lambda _: None,
 ) -> dict[str, Any]:
     """An `Evaluation` as JSON values. `model` is scored as it is, on the rows that it did not learn from."""
-    options = options or EvaluateOptions()
-    bench = prepare(table, options, Training(columns or {}, rules, find_structure, find_rules, device), model, seed)
-    layout = bench.related.layout if bench.related else None
-    hider = Hider(list(bench.truths(bench.reference).values()), options, bench.tested_rows, layout)
-    mean, *others = (_Entry(own.label, own.method, own.options) for own in options.candidates(model is not None))
-    baselines = [] if layout is None else related_baselines(layout)
-    # A tie goes to the earlier entry, so that no method leads a baseline that it only equals.
-    entries = [mean, *(_Entry(name, name, {}) for name in baselines), *others]
-    entries += [_Entry(f"{model_label} ({model.method}, as trained)", model.method, {}, model)] if model else []
-    random, done = np.random.default_rng(seed), 0
+    training = Training(columns or {}, rules, find_structure, find_rules, device)
+    comparison = Comparison(table, options or EvaluateOptions(), training, model, model_label, seed)
+    bench, hider = comparison.prepare()
+    entries, done = comparison.entries(bench), 0
 
     def report_within(share: float) -> None:
-        report((done + share) / (options.repeats * len(entries)))
+        report((done + share) / (comparison.options.repeats * len(entries)))
 
-    for _ in range(options.repeats):
-        masks, fit_seed = hider.masks(random), int(random.integers(2**31))
+    for masks, fit_seed in comparison.repeats(hider):
         for entry in entries:
-            try:
-                if not entry.refusal:
-                    _attempt(entry, bench, masks, options.level, fit_seed, report_within)
-            except TooLargeError as error:
-                if entry.method == BASELINE:
-                    raise
-                entry.refusal = str(error)
+            if not entry.refusal:
+                entry.outcomes.append(comparison.attempt(entry, bench, masks, fit_seed, report_within))
             done += 1
             report_within(0)
-    ranking = _rank([entry for entry in entries if not entry.refusal], hider.names, bench.target)
-    scored = {options.target, *(column.name for column in ranking[0].columns)}
-    return Evaluation(
-        mechanism=hider.mechanism,
-        rate=options.share,
-        repeats=options.repeats,
-        level=options.level,
-        seed=seed,
-        target=options.target,
-        structure=FoundStructure(groups=bench.related.groups, time=bench.related.time) if bench.related else None,
-        row_count=len(bench.tested_rows),
-        dataset_row_count=table.row_count,
-        training_rows=bench.training_rows,
-        baseline=next(entry.label for entry in ranking if entry.is_baseline),
-        ranking=ranking,
-        refused=[Refused(label=entry.label, error=entry.refusal) for entry in entries if entry.refusal],
-        unscored_columns=[name for name in table.columns if name not in scored],
-    ).model_dump(mode="json")
+    return comparison.conclude(bench, entries, hider.mechanism, hider.names)

@@ -1,39 +1,46 @@
 """Fills a table of any size into a file, in memory that does not grow with it.
 
-The fills of all chunks go to a temporary file first. The long form needs them draw by draw, a Parquet file needs to
-know its types before its first row, and a bad cell in the last row must leave no half of an answer.
+Each chunk is written as soon as it is filled. Its fills also go to a temporary file, since the long form needs them
+draw by draw, and a writer may need a second pass.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Self
+from typing import IO, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from imputo.array_types import Floats
 from imputo.errors import Notice
-from imputo.imputer.changes import ChangeLog, Changes, logging_changes
+from imputo.imputer.changes import ChangeLog, Changes
 from imputo.imputer.chunking import chunks_to_fill
 from imputo.imputer.filling import Filling
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
-from imputo.imputer.result import ColumnResult
+from imputo.imputer.piece_files import FilledPiece
 from imputo.imputer.review import Review
+from imputo.imputer.spool import Spool, SpooledChunk
+from imputo.io.array_files import ArrayFile
 from imputo.io.sheet import Block, Patch, Sheet, check_added_names
 from imputo.io.writing import result_format, write_sheet
+from imputo.numerics.threads import thread_count
 from imputo.tables.limits import check_result_size
 from imputo.tables.read_options import Format
 from imputo.tables.table import Table
 
+T = TypeVar("T")
 SPOOLED_BYTES = 2**22
-CERTAINTY_DECIMALS = 6
+CHUNKS_AHEAD = 3
+# The other writers edit the sent file, and would blame it for an error of the filling.
+STREAMED = ("csv", "parquet", "json", "jsonl")
 FILLING_SHARE = 0.85  # of the progress; the rest is writing
-_ROWS, _CERTAINTY, _FILLS = 0, 1, 2  # the first arrays of a column in the spool; its draws follow
-_AS_SENT = np.inf  # the fill of a censored cell that is too uncertain, and keeps its limit
+
+Filled = tuple[Table, SpooledChunk]
 
 
 class BulkOptions(FillOptions):
@@ -76,62 +83,16 @@ class Written:
     notices: list[Notice]
 
 
-def _best_fills(result: ColumnResult) -> Floats:
-    fills = result.read.variable.rounded(result.fill)
-    if result.withheld is not None:
-        fills[result.withheld] = np.nan
-        fills[result.withheld & result.read.are_censored(result.rows)] = _AS_SENT
-    return fills
-
-
-def _certainty(result: ColumnResult) -> Floats:
-    """It is rounded down, so that a cell that stays empty never shows the certainty that was asked for."""
-    return np.floor(result.chances * 10**CERTAINTY_DECIMALS + 1e-6) / 10**CERTAINTY_DECIMALS
-
-
-def _log_changes(log: ChangeLog, chunk: Table, results: list[ColumnResult]) -> None:
-    for result in results:
-        fills = _best_fills(result)
-        changed = fills != _AS_SENT
-        intervals = result.read.variable.rounded(result.intervals[changed])
-        log.add(chunk, result, Patch(result.rows[changed], fills[changed]), _certainty(result)[changed], intervals)
-
-
-class _Spool:
-    """For each chunk and each of its columns with gaps, arrays with one number for each gap."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.places: list[dict[str, tuple[int, int]]] = []
-
-    def add(self, results: list[ColumnResult]) -> None:
-        self.places.append({})
-        for result in results:
-            fills, draws = _best_fills(result), result.read.variable.rounded(result.draws.T)
-            self.places[-1][result.name] = (self._file.tell(), fills.nbytes)
-            self._file.write(np.vstack([result.rows, _certainty(result), fills, draws], dtype=float).tobytes())
-
-    def array(self, chunk: int, name: str, number: int) -> Floats:
-        start, size = self.places[chunk][name]
-        self._file.seek(start + number * size)
-        return np.frombuffer(self._file.read(size))
-
-
-def _block(spool: _Spool, number: int, chunk: Table, copy: int, certain: dict[str, str], options: BulkOptions) -> Block:
-    """With draws, the long form that R's mice::as.mids reads: copy 0 is the table as sent, and then come the draws."""
-    block = Block(chunk, {}, after={added: np.full(chunk.row_count, np.nan) for added in certain.values()})
-    for name in spool.places[number]:
-        rows = spool.array(number, name, _ROWS).astype(np.intp)
-        as_sent = options.draws and not copy
-        values = np.full(len(rows), np.nan) if as_sent else spool.array(number, name, _FILLS + copy)
-        changes = values != _AS_SENT
-        block.patches[name] = Patch(rows[changes], values[changes])
-        if certain:
-            block.after[certain[name]][rows] = spool.array(number, name, _CERTAINTY)
-    if options.draws:
-        block.before[".imp"] = np.full(chunk.row_count, copy)
-        block.before[".id"] = np.arange(chunk.row_count) + options.row_offset + chunk.first_row + 1
-    return block
+def _ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """Makes the next items on another thread, while the caller works on this one."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = deque(pool.submit(next, items, None) for _ in range(CHUNKS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def added_columns(
@@ -148,6 +109,68 @@ def added_columns(
     return before, certain
 
 
+@dataclass
+class BulkFill:
+    """The two halves of the work, which a job in parts does in different processes."""
+
+    model: FittedModel
+    table: Table
+    options: BulkOptions
+    filling: Filling
+    log: ChangeLog | None = None
+    review: Review | None = None
+
+    def __post_init__(self) -> None:
+        self._before, self._certain = added_columns(self.model, self.filling, self.table, self.options)
+
+    def fill(self, chunks: Iterator[Table], spool: Spool, overlap: bool = False) -> Generator[Filled, None, None]:
+        """With `overlap`, the next chunks are filled meanwhile, so the table must bear two readers."""
+        filled = ((chunk, self.filling.fill(chunk, intervals=self.log is not None)[1]) for chunk in chunks)
+        with closing(_ahead(filled) if overlap else filled) as in_turn:
+            for chunk, results in in_turn:
+                if self.log:
+                    spool.add_changes(self.log, chunk, results)
+                if self.review:
+                    self.review.add(self.filling.request, chunk, results)
+                yield chunk, spool.add(results)
+
+    def _block(self, chunk: Table, spooled: SpooledChunk, copy: int) -> Block:
+        """With draws, the long form that R's mice::as.mids reads: copy 0 is the table as sent, and the draws follow."""
+        options, certain = self.options, self._certain
+        block = Block(chunk, {}, after={added: np.full(chunk.row_count, np.nan) for added in certain.values()})
+        for name, column in spooled.items():
+            as_sent = options.draws and not copy
+            block.patches[name] = (
+                Patch(column.rows, np.full(len(column.rows), np.nan)) if as_sent else column.patch(copy)
+            )
+            if certain:
+                block.after[certain[name]][column.rows] = column.certainty()
+        if options.draws:
+            block.before[".imp"] = np.full(chunk.row_count, copy)
+            block.before[".id"] = np.arange(chunk.row_count) + options.row_offset + chunk.first_row + 1
+        return block
+
+    def write(
+        self, filled: Callable[[], Iterator[Filled]], sink: IO[bytes], report: Callable[[float], None]
+    ) -> Written:
+        """Each call of `filled` gives all chunks. `report` hears the share of the rows that are written."""
+        table, options, request = self.table, self.options, self.filling.request
+        form, copies = options.format_for(table), 1 + options.draws
+
+        def blocks() -> Iterator[Block]:
+            for copy in range(copies):
+                for chunk, spooled in filled():
+                    report((copy + (chunk.first_row + chunk.row_count) / max(1, table.row_count)) / copies)
+                    yield self._block(chunk, spooled, copy)
+
+        known, after = {column.name: column for column in request.columns}, list(self._certain.values())
+        sheet = Sheet(table, known, request.absent, self._before, after, table.row_count * copies, blocks)
+        media_type = write_sheet(sheet, form, sink)
+        notices = self.filling.notices()
+        options.check_strict(sheet.notices)
+        return Written(self.filling.seed, table.row_count, media_type, form, notices + sheet.notices)
+
+
 def fill_stream(
     model: FittedModel,
     table: Table,
@@ -155,37 +178,55 @@ def fill_stream(
     options: BulkOptions,
     report: Callable[[float], None] = lambda _: None,
     folder: Path | None = None,
-    log: ChangeLog | None = None,
+    changes: Changes | None = None,
     review: Review | None = None,
+    pieces: Iterable[FilledPiece] | None = None,
+    overlap: bool = False,
 ) -> Written:
-    """`report` is called for each chunk, and may raise to stop the work. `folder` is where the temporary file goes."""
-    filling = Filling(model, table, options, lambda share: report(FILLING_SHARE * share), folder)
-    request, form, copies = filling.request, options.format_for(table), 1 + options.draws
-    before, certain = added_columns(model, filling, table, options)
+    """`report` is called for each chunk, and may raise to stop the work. `folder` is where temporary files go.
+
+    An error can leave half of an answer in the sink.
+    """
+    filling = Filling(model, table, options, lambda share: report(FILLING_SHARE * share), folder, pieces)
+    log = changes and ChangeLog(changes, table, options.row_offset)
+    bulk, share_filled, share_written, is_begun = BulkFill(model, table, options, filling, log, review), 0.0, 0.0, False
+
+    def report_writing(share: float) -> None:
+        nonlocal share_written
+        share_written = max(share_written, share)
+        report(FILLING_SHARE * share_filled + (1 - FILLING_SHARE) * share_written)
+
+    def first_pass() -> Generator[Filled, None, None]:
+        nonlocal share_filled
+        with closing(bulk.fill(chunks_to_fill(model, table, options), spool, overlap)) as chunks:
+            for chunk, spooled in chunks:
+                share_filled = filling.share_done(chunk)
+                yield chunk, spooled
+
+    def finish_filling() -> None:
+        nonlocal is_begun
+        is_begun = True
+        for _ in fresh:
+            report_writing(0)
+
+    def filled() -> Iterator[Filled]:
+        nonlocal is_begun
+        if not is_begun:
+            is_begun = True
+            return fresh
+        finish_filling()  # A writer may have broken off its first pass.
+        return zip(chunks_to_fill(model, table, options), spool.chunks(), strict=True)
+
     with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder) if folder else None) as file:
-        spool = _Spool(file)
-        for chunk in chunks_to_fill(model, table, options):
-            results = filling.fill(chunk, intervals=log is not None)[1]
-            spool.add(results)
-            if log:
-                _log_changes(log, chunk, results)
-            if review:
-                review.add(request, chunk, results)
-            report(FILLING_SHARE * filling.share_done(chunk))
-        notices = filling.notices()
-
-        def blocks() -> Iterator[Block]:
-            for copy in range(copies):
-                for number, chunk in enumerate(chunks_to_fill(model, table, options)):
-                    report(FILLING_SHARE)
-                    yield _block(spool, number, chunk, copy, certain, options)
-
-        known = {column.name: column for column in request.columns}
-        sheet = Sheet(table, known, request.absent, before, list(certain.values()), table.row_count * copies, blocks)
-        media_type = write_sheet(sheet, form, sink)
-    options.check_strict(sheet.notices)
+        spool = Spool(ArrayFile(file))
+        with closing(first_pass()) as fresh:
+            if options.format_for(table) not in STREAMED:
+                finish_filling()
+            written = bulk.write(filled, sink, report_writing)
+        if log:
+            log.write(spool.changes())
     report(1.0)
-    return Written(filling.seed, table.row_count, media_type, form, notices + sheet.notices)
+    return written
 
 
 def fill_into(
@@ -196,7 +237,10 @@ def fill_into(
     report: Callable[[float], None] = lambda _: None,
     changes: Changes | None = None,
     review: Review | None = None,
+    pieces: Iterable[FilledPiece] | None = None,
 ) -> Written:
-    with target.open("wb") as sink, ExitStack() as opened:
-        log = opened.enter_context(logging_changes(changes, table, options.row_offset)) if changes else None
-        return fill_stream(model, table, sink, options, report, target.parent, log, review)
+    """For a table in memory or a dataset. With threads to spare, it writes a chunk while it fills the next."""
+    # A table of related rows is filled whole at its first chunk, which on another thread could not be interrupted.
+    overlap = thread_count() > 1 and not model.structure
+    with target.open("wb") as sink:
+        return fill_stream(model, table, sink, options, report, target.parent, changes, review, pieces, overlap)

@@ -1,8 +1,7 @@
 """The long table of what a fill changed, with one row for each cell, from which fills can be audited or undone."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,8 +60,11 @@ def key_columns(table: Table, key: list[str]) -> dict[str, str]:
 
 
 class ChangeLog:
-    def __init__(self, sink: RowGroups, keys: dict[str, str], model: str, row_offset: int) -> None:
-        self._sink, self._keys, self._model, self._row_offset = sink, keys, model, row_offset
+    def __init__(self, changes: Changes, table: Table, row_offset: int) -> None:
+        self._path, self._model, self._row_offset = changes.path, changes.model, row_offset
+        self._keys = key_columns(table, changes.key)
+        keys = [pa.field(name, _key_cells(table.head.columns[own][:0]).type) for name, own in self._keys.items()]
+        self.schema = pa.schema([pa.field(_ROW, pa.int64()), *keys, *_CELL])
 
     def _sent(self, chunk: Table, name: str, rows: Indices) -> list[Cell]:
         if name not in chunk.columns:
@@ -70,7 +72,9 @@ class ChangeLog:
         cells = as_list(take(chunk.columns[name], rows))
         return [cell or None for cell in cells] if chunk.is_text else cells
 
-    def add(self, chunk: Table, result: ColumnResult, patch: Patch, certainty: Floats, intervals: Floats) -> None:
+    def batch(
+        self, chunk: Table, result: ColumnResult, patch: Patch, certainty: Floats, intervals: Floats
+    ) -> pa.RecordBatch:
         """The arrays have an entry for each of the patch's rows. A cell that was empty and stays so is no change."""
         column, rows = result.read.column, patch.rows
         is_filled = ~np.isnan(patch.values)
@@ -92,12 +96,9 @@ class ChangeLog:
             pa.repeat(self._model, len(rows)),
         ]
         is_changed = is_filled | was.is_valid().to_numpy(zero_copy_only=False)
-        self._sink.write(pa.record_batch(columns, schema=self._sink.schema).filter(is_changed))
+        return pa.record_batch(columns, schema=self.schema).filter(is_changed)
 
-
-@contextmanager
-def logging_changes(changes: Changes, table: Table, row_offset: int) -> Iterator[ChangeLog]:
-    keys = key_columns(table, changes.key)
-    key_fields = [pa.field(name, _key_cells(table.head.columns[own][:0]).type) for name, own in keys.items()]
-    with RowGroups(changes.path, pa.schema([pa.field(_ROW, pa.int64()), *key_fields, *_CELL])) as sink:
-        yield ChangeLog(sink, keys, changes.model, row_offset)
+    def write(self, batches: Iterable[pa.RecordBatch]) -> None:
+        with RowGroups(self._path, self.schema) as file:
+            for batch in batches:
+                file.write(batch)

@@ -1,6 +1,6 @@
 """Fills the gaps of one request, whole or a chunk at a time. Every caller comes through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from imputo.errors import Notice
 from imputo.imputer.core import FillRequest
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
-from imputo.imputer.pieces import RelatedPieces
+from imputo.imputer.piece_files import FilledPiece, PieceRows
+from imputo.imputer.pieces import RelatedPieces, fill_piece
 from imputo.imputer.request import ReadColumn, Reading, Request
 from imputo.imputer.result import ColumnResult, Result
 from imputo.imputer.stages import fill_values
@@ -43,11 +44,30 @@ class Filling:
         options: FillOptions,
         report: Callable[[float], None] | None = None,
         folder: Path | None = None,
+        filled: Iterable[FilledPiece] | None = None,
     ) -> None:
         """`report` hears the share of the work that is done, and may raise to stop it. Files go to `folder`."""
         self._model, self._options, self._row_count = model, options, table.row_count
         self.request, self.seed = Request(model, table, options), options.chosen_seed()
-        self._pieces = RelatedPieces(model, table, options, report, folder) if model.structure else None
+        self.pieces = RelatedPieces(model, table, options, report, folder, filled) if model.structure else None
+
+    def _asked(self, intervals: bool, keys: Sequence[str]) -> FillRequest:
+        model, options = self._model, self._options
+        return FillRequest(
+            level=options.level if intervals else None,
+            median=options.point == "median",
+            raw=options.raw and model.trained_with.raw_output is not None,
+            draws=options.draws,
+            seed=self.seed,
+            keys=keys,
+            device=model.device,
+            look_ahead=options.look_ahead,
+            fill_not_applicable=options.fill_not_applicable,
+        )
+
+    def fill_piece(self, piece: PieceRows, intervals: bool) -> FilledPiece:
+        """For a `Filling` in another process, which takes all such pieces as `filled`."""
+        return fill_piece(self._model, self.request, piece, self._asked(intervals, ()))
 
     def fill(self, chunk: Table, intervals: bool = True) -> tuple[Reading, list[ColumnResult]]:
         """The results are of the columns that have a gap."""
@@ -55,18 +75,10 @@ class Filling:
         known = model.rules.ranges_of(reading.values) if model.rulebook else reading.values.take(model.in_core, 1)
         far_outside = model.core.calibration.range.excess(known) > FAR_OUTSIDE
         self.request.warnings.count("outside_training_range", chunk, far_outside, model.in_core)
-        asked = FillRequest(
-            level=options.level if intervals else None,
-            median=options.point == "median",
-            raw=options.raw and model.trained_with.raw_output is not None,
-            draws=options.draws,
-            seed=self.seed,
-            keys=self.request.keys(chunk) if options.draws else (),
-            device=model.device,
-            look_ahead=options.look_ahead,
-            fill_not_applicable=options.fill_not_applicable,
+        asked = self._asked(intervals, self.request.keys(chunk) if options.draws else ())
+        found = (
+            self.pieces.fill(self.request, chunk, reading, asked) if self.pieces else fill_values(model, reading, asked)
         )
-        found = self._pieces.fill(chunk, reading, asked) if self._pieces else fill_values(model, reading, asked)
         results = {index: ColumnResult(reading.column(index), *filled) for index, filled in found.items()}
         for index, variable in enumerate(model.schema.variables):
             if variable.constant is not None and index not in results and reading.gaps[:, index].any():
@@ -118,13 +130,13 @@ class Filling:
     def share_done(self, chunk: Table) -> float:
         """Of the work, once this chunk is filled."""
         share = (chunk.first_row + chunk.row_count) / max(1, self._row_count)
-        return self._pieces.share_done(share) if self._pieces else share
+        return self.pieces.share_done(share) if self.pieces else share
 
     def notices(self) -> list[Notice]:
         """These are of all chunks so far. Under `strict` they are an error."""
         method, options, notices = self._model.trained_with, self._options, self.request.warnings.all_notices()
-        if self._pieces:
-            notices += self._pieces.notices()
+        if self.pieces:
+            notices += self.pieces.notices()
         if options.draws and not method.draws_pool_validly:
             message = f"Draws from {method.name!r} have not passed the pooling check. For inference, train with 'auto'."
             notices.append(Notice("draws_not_validated", None, message))

@@ -1,20 +1,68 @@
-"""The temporary files in which a long table's pieces, and then their fills, wait for their turn."""
+"""A long table's pieces and their fills, and the files in which they wait for their turn."""
 
+import json
 import math
 import pickle
 import weakref
 from collections import defaultdict
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
 from imputo.imputer.core import FilledColumn
+from imputo.io.array_files import ArrayFile
+from imputo.numerics.layout import Layout
 
 T = TypeVar("T")
 MOST_BYTES_IN_MEMORY = 2**22
+
+
+class PieceRows(NamedTuple):
+    """What filling a piece takes, or what one chunk gives to it."""
+
+    rows: Indices  # in the table
+    own: Mask
+    values: Floats
+    gaps: Mask
+    limits: Floats | None
+    keys: list[str]
+    layout: Layout
+
+    def save(self, arrays: ArrayFile) -> dict[str, Any]:
+        return {
+            "arrays": list(map(arrays.add, (self.rows, self.own, self.values, self.gaps, self.layout.keys))),
+            "limits": arrays.add_optional(self.limits),
+            "keys": arrays.add_bytes(json.dumps(self.keys).encode()),
+            "times": arrays.add_optional(self.layout.times),
+            "cycles": self.layout.cycles,
+        }
+
+    @classmethod
+    def load(cls, arrays: ArrayFile, saved: dict[str, Any]) -> Self:
+        rows, own, values, gaps, groups = map(arrays.get, saved["arrays"])
+        limits, keys = arrays.get_optional(saved["limits"]), json.loads(arrays.get_bytes(saved["keys"]))
+        layout = Layout(groups, arrays.get_optional(saved["times"]), tuple(saved["cycles"]))
+        return cls(rows, own, values, gaps, limits, keys, layout)
+
+
+class FilledPiece(NamedTuple):
+    """The fills of a piece's own rows."""
+
+    rows: Indices
+    gaps: Mask
+    found: dict[int, FilledColumn]
+
+    def save(self, arrays: ArrayFile) -> dict[str, Any]:
+        found = [(column, list(map(arrays.add, filled))) for column, filled in self.found.items()]
+        return {"rows": arrays.add(self.rows), "gaps": arrays.add(self.gaps), "found": found}
+
+    @classmethod
+    def load(cls, arrays: ArrayFile, saved: dict[str, Any]) -> Self:
+        found = {column: FilledColumn(*map(arrays.get, places)) for column, places in saved["found"]}
+        return cls(arrays.get(saved["rows"]), arrays.get(saved["gaps"]), found)
 
 
 class _File:
@@ -61,8 +109,8 @@ class PieceFills(_File):
         sizes = gaps * self._widths
         return sizes.cumsum().reshape(sizes.shape) - sizes
 
-    def add(self, rows: Indices, gaps: Mask, found: dict[int, FilledColumn]) -> None:
-        """Takes the fills of a piece's own rows."""
+    def add(self, piece: FilledPiece) -> None:
+        rows, gaps, found = piece
         for column, filled in found.items():
             self._blanks[column] = FilledColumn(*(field[:0].copy() for field in filled))
             self._widths[column] = sum(map(_width, filled))
@@ -75,12 +123,11 @@ class PieceFills(_File):
         self._file.write(numbers.data)
 
     def _read(self, pieces: Indices, sizes: Indices) -> Floats:
-        parts = []
-        for piece, size in enumerate(np.bincount(pieces, sizes).astype(np.intp).tolist()):
-            if size:
-                self._file.seek(self._next[piece])
-                parts.append(self._file.read(8 * size))
-                self._next[piece] += 8 * size
+        parts, lengths = [], 8 * np.bincount(pieces, sizes).astype(np.intp)
+        for piece in np.flatnonzero(lengths).tolist():
+            self._file.seek(self._next[piece])
+            parts.append(self._file.read(lengths[piece]))
+            self._next[piece] += len(parts[-1])
         return np.frombuffer(b"".join(parts))
 
     def take(self, first_row: int, gaps: Mask) -> dict[int, FilledColumn]:

@@ -4,6 +4,7 @@ It is gathered a chunk at a time, so it covers a table of any size in memory tha
 """
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ class ColumnGaps:
     filled: int = 0
     bands: list[int] = field(default_factory=lambda: [0] * (len(BAND_EDGES) + 1))  # of the fills, the doubtful first
 
+    def merge(self, later: "ColumnGaps") -> None:
+        self.gaps += later.gaps
+        self.estimated += later.estimated
+        self.filled += later.filled
+        self.is_fillable = later.is_fillable
+        self.bands = np.add(self.bands, later.bands).tolist()
+
     def describe(self) -> dict[str, Any]:
         # A column that the model fills gets an estimate wherever it applies.
         not_applicable = self.gaps - self.estimated if self.is_fillable else 0
@@ -46,9 +54,12 @@ class FilledRow:
     row: int  # counted from 0
     fills: dict[str, Fill]
 
-    @property
+    @cached_property
     def certainty(self) -> float:
         return min(fill.certainty for fill in self.fills.values())
+
+    def describe(self) -> dict[str, Any]:
+        return {"row": self.row, "fills": {name: vars(fill) for name, fill in self.fills.items()}}
 
 
 def _given(result: ColumnResult) -> Mask:
@@ -59,8 +70,10 @@ def _given(result: ColumnResult) -> Mask:
 
 def _filled_rows(chunk: Table, results: list[ColumnResult], rows: Indices) -> list[FilledRow]:
     found = {row: FilledRow(chunk.first_row + row, {}) for row in rows.tolist()}
+    is_shown = np.zeros(chunk.row_count, bool)
+    is_shown[rows] = True
     for result in results:
-        chosen = _given(result) & np.isin(result.rows, rows)
+        chosen = _given(result) & is_shown[result.rows]
         if not chosen.any():
             continue
         cells, chances = result.cells(result.fill[chosen]), result.chances[chosen].tolist()
@@ -86,8 +99,9 @@ class Review:
             bands = np.bincount(np.digitize(chances, BAND_EDGES), minlength=len(column.bands))
             column.bands = (bands + column.bands).tolist()
             least[rows] = np.minimum(least[rows], chances)
-        rows = np.argsort(least, kind="stable")[:MOST_ROWS]
-        self._keep(_filled_rows(chunk, results, rows[np.isfinite(least[rows])]))
+        to_beat = self._rows[-1].certainty if len(self._rows) == MOST_ROWS else np.inf
+        rows = np.flatnonzero(least < to_beat)
+        self._keep(_filled_rows(chunk, results, rows[least[rows].argsort(kind="stable")[:MOST_ROWS]]))
 
     def _count_gaps(self, request: Request, chunk: Table) -> None:
         """The request has counted those of the model's columns so far. In any other column, a gap is an empty cell."""
@@ -101,11 +115,21 @@ class Review:
                 column.gaps = int(request.warnings.gap_counts[index]) + request.warnings.censored_counts.get(index, 0)
 
     def _keep(self, rows: list[FilledRow]) -> None:
-        ranked = sorted(self._rows + rows, key=lambda row: (row.certainty, row.row))[:MOST_ROWS]
-        fills = np.cumsum([len(row.fills) for row in ranked])
-        self._rows = ranked[: int((fills <= MOST_FILLS).sum())]
+        self._rows = sorted(self._rows + rows, key=lambda row: (row.certainty, row.row))[:MOST_ROWS]
+
+    def save(self) -> dict[str, Any]:
+        return {"columns": list(map(asdict, self._columns.values())), "rows": [row.describe() for row in self._rows]}
+
+    def merge(self, saved: dict[str, Any]) -> None:
+        """Takes what the review of the next part of the table saved."""
+        for column in saved["columns"]:
+            self._columns.setdefault(column["name"], ColumnGaps(column["name"])).merge(ColumnGaps(**column))
+        rows = saved["rows"]
+        self._keep([FilledRow(row["row"], {name: Fill(**fill) for name, fill in row["fills"].items()}) for row in rows])
 
     def summary(self) -> dict[str, Any]:
         """As a job's record keeps it: the columns that have gaps, and the rows with the least certain first."""
         counts = [column.describe() for column in self._columns.values() if column.gaps]
-        return {"gaps": counts, "least_certain": list(map(asdict, self._rows))}
+        fills = np.cumsum([len(row.fills) for row in self._rows])
+        shown = self._rows[: int((fills <= MOST_FILLS).sum())]
+        return {"gaps": counts, "least_certain": [row.describe() for row in shown]}

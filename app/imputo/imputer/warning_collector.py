@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
 from imputo.array_types import Mask
 from imputo.errors import Notice, quoted
+from imputo.io.array_files import ArrayFile
 from imputo.parsing.columns import Column
 from imputo.schema.variables import Variable
 from imputo.tables.cells import Cell, cell_at
@@ -85,7 +88,33 @@ class WarningCollector:
         self._breaches.setdefault(rule, _Found(0, chunk.first_row + int(rows[0]) + 1, None)).count += len(rows)
 
     def add_ids(self, name: str, keys: list[str]) -> None:
-        self._ids.setdefault(name, []).append(np.fromiter(map(hash, keys), np.int64, len(keys)))
+        # Python's own hash differs between the processes that fill a table's parts.
+        digests = b"".join([blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest() for key in keys])
+        self._ids.setdefault(name, []).append(np.frombuffer(digests, np.int64))
+
+    def save(self, arrays: ArrayFile) -> dict[str, Any]:
+        return {
+            "gaps": self.gap_counts.tolist(),
+            "censored": list(self.censored_counts.items()),
+            "not_applicable": list(self._not_applicable.items()),
+            "found": [(key, astuple(found)) for key, found in self._found.items()],
+            "breaches": {rule: astuple(found) for rule, found in self._breaches.items()},
+            "ids": {name: arrays.add(np.concatenate(parts)) for name, parts in self._ids.items()},
+        }
+
+    def merge(self, arrays: ArrayFile, saved: dict[str, Any]) -> None:
+        """Takes what the collector of the next part of the table saved."""
+        self.gap_counts += saved["gaps"]
+        for index, count in saved["censored"]:
+            self.censored_counts[index] = self.censored_counts.get(index, 0) + count
+        for index, (count, conditions) in saved["not_applicable"]:
+            self.add_not_applicable(index, count, conditions)
+        for (index, code), (count, row, cell) in saved["found"]:
+            self._found.setdefault((index, code), _Found(0, row, cell)).count += count
+        for rule, (count, row, cell) in saved["breaches"].items():
+            self._breaches.setdefault(rule, _Found(0, row, cell)).count += count
+        for name, place in saved["ids"].items():
+            self._ids.setdefault(name, []).append(arrays.get(place))
 
     def _of_gaps(self, variable: Variable, name: str, gaps: int, not_applicable: int) -> Notice | None:
         rows = self._table.row_count

@@ -49,11 +49,18 @@ class ChunkedTable(Table):
         """It stays in memory, so it has no more than the first chunk."""
         return self.slice(0, min(HEAD_ROWS, self.columns.starts[1]))
 
+    @property
+    def stored_chunk_count(self) -> int:
+        return len(self.columns.starts) - 1
+
+    def stored_chunk(self, number: int) -> Table:
+        start, stop = self.columns.starts[number : number + 2]
+        columns = {name: self.columns.piece(name, number) for name in self.columns}
+        return Table(columns, stop - start, self.metadata, start, self.columns.read_json_rows(number))
+
     def chunks(self, most_rows: int | None = None) -> Iterator[Table]:
-        for chunk, start in enumerate(self.columns.starts[:-1]):
-            columns = {name: self.columns.piece(name, chunk) for name in self.columns}
-            row_count, json_rows = self.columns.starts[chunk + 1] - start, self.columns.read_json_rows(chunk)
-            yield from Table(columns, row_count, self.metadata, start, json_rows).chunks(most_rows)
+        for number in range(self.stored_chunk_count):
+            yield from self.stored_chunk(number).chunks(most_rows)
 
     def slice(self, start: int, stop: int) -> Table:
         return replace(self.take(np.arange(start, min(stop, self.row_count))), first_row=start)

@@ -26,7 +26,7 @@ from imputo.io.sources import is_needed
 from imputo.schema.detection.types import each_typed
 from imputo.tables.cells import Cells
 from imputo.tables.read_options import DETECT, ReadOptions
-from imputo.tables.table import Chunk, SourceMetadata, Table
+from imputo.tables.table import Chunk, SourceMetadata
 
 FORMAT_VERSION = 1
 _METADATA = TypeAdapter(SourceMetadata)
@@ -92,7 +92,7 @@ def write_dataset(file: IO[bytes], target: Path, options: ReadOptions) -> dict[s
     return metadata.fields
 
 
-def open_dataset(path: Path) -> Table:
+def open_dataset(path: Path) -> ChunkedTable:
     """Reads cells only when they are asked for."""
     try:
         archive = zipfile.ZipFile(path)

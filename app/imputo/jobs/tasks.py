@@ -1,11 +1,15 @@
-"""What each kind of job does. This runs in the child, on local files, and knows nothing of the store."""
+"""What each kind of job does. This runs in the child, on local files, and knows nothing of the store.
+
+A job's beginning gives its result, or a plan: the parts, each with its `work` and its `files`, and the files that their
+join needs. A part writes one file, and the join gets those after the plan's own.
+"""
 
 import json
 import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,19 +18,23 @@ from typing import Any
 import torch
 
 from imputo.errors import ImputoError
-from imputo.evaluation import EvaluateOptions, evaluate
+from imputo.evaluation import EvaluateOptions
+from imputo.evaluation import parts as evaluation
+from imputo.evaluation.bench import Training
+from imputo.evaluation.comparison import Comparison
 from imputo.evaluation.training_rows import training_rows_notice
-from imputo.imputer.bulk import AuditedOptions, fill_into
+from imputo.imputer.bulk import AuditedOptions, Written, fill_into
 from imputo.imputer.changes import Changes
 from imputo.imputer.fitting import fit
 from imputo.imputer.model import FittedModel
+from imputo.imputer.parts import Part, PartedFill
 from imputo.imputer.review import Review
+from imputo.io.chunked import ChunkedTable
 from imputo.io.datasets import open_dataset
 from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
 from imputo.numerics.devices import device_for_work, select_device
 from imputo.registry.errors import DiskFullError, is_disk_full
 from imputo.schema.options import ColumnOptions
-from imputo.tables.table import Table
 
 REPORT_EVERY_SECONDS = 0.25
 
@@ -36,9 +44,12 @@ log = logging.getLogger("imputo.jobs.tasks")
 @dataclass(frozen=True)
 class Task:
     request: dict[str, Any]
-    table: Table
+    table: ChunkedTable
     model: FittedModel | None
     model_id: str | None
+    work: list[int]
+    files: list[Path]
+    workers: int
     output: Path
     device: torch.device
     report: Callable[[float], None]
@@ -50,7 +61,8 @@ class Task:
     @property
     def findings(self) -> dict[str, Any]:
         """A job that was queued by an earlier release has none of these fields."""
-        return {name: self.request[name] for name in ("rules", "find_structure", "find_rules") if name in self.request}
+        defaults = {"rules": None, "find_structure": True, "find_rules": True}
+        return {name: self.request.get(name, default) for name, default in defaults.items()}
 
 
 def _train(task: Task) -> Message:
@@ -74,39 +86,75 @@ def _train(task: Task) -> Message:
     }
 
 
-def _impute(task: Task) -> Message:
+def _plan(parts: list[tuple[Sequence[int], Path | None]], shared: list[Path]) -> Message:
+    listed = [{"part": at, "work": work, "files": [str(file)] if file else []} for at, (work, file) in enumerate(parts)]
+    return {"parts": listed, "files": list(map(str, shared))}
+
+
+def _parted_fill(task: Task) -> PartedFill:
     assert task.model and task.model_id
     options = AuditedOptions.model_validate(task.request)
     changes = Changes(task.output.with_name("changes"), options.key, task.model_id) if options.changes else None
-    review = Review()
-    written = fill_into(task.model, task.table, task.output, options, task.report, changes, review)
+    return PartedFill(task.model, task.table, options, changes, task.report)
+
+
+def _filled(fill: PartedFill, written: Written, review: Review) -> Message:
     return {
         "suffix": written.suffix,
         "media_type": written.media_type,
         "warnings": list(map(asdict, written.notices)),
-        "changes": str(changes.path) if changes else None,
+        "changes": str(fill.changes.path) if fill.changes else None,
         **review.summary(),
     }
 
 
-def _evaluate(task: Task) -> Message:
-    result = evaluate(
-        task.table,
-        EvaluateOptions.model_validate(task.request["options"]),
-        columns=task.columns,
-        **task.findings,
-        model=task.model,
-        model_label=task.request["model_label"],
-        seed=task.request["seed"],
-        device=task.device,
-        report=task.report,
-    )
+def _begin_filling(task: Task) -> Message:
+    fill, review = _parted_fill(task), Review()
+    if parts := fill.cut(task.workers, task.output.parent):
+        return _plan([((part.start, part.stop), part.pieces) for part in parts], [])
+    written = fill_into(fill.model, fill.table, task.output, fill.options, task.report, fill.changes, review)
+    return _filled(fill, written, review)
+
+
+def _fill_part(task: Task) -> Message:
+    start, stop = task.work
+    _parted_fill(task).fill(Part(start, stop, *task.files), task.output)
+    return {}
+
+
+def _join_fills(task: Task) -> Message:
+    fill, review = _parted_fill(task), Review()
+    return _filled(fill, fill.join(task.files, task.output, review), review)
+
+
+def _comparison(task: Task) -> Comparison:
+    request, training = task.request, Training(task.columns, **task.findings, device=task.device)
+    options = EvaluateOptions.model_validate(request["options"])
+    return Comparison(task.table, options, training, task.model, request["model_label"], request["seed"])
+
+
+def _begin_evaluation(task: Task) -> Message:
+    return _plan([(work, task.output) for work in evaluation.cut(_comparison(task), task.output)], [task.output])
+
+
+def _evaluate_part(task: Task) -> Message:
+    repeat, entry = task.work
+    evaluation.attempt(_comparison(task), task.files[0], repeat, entry, task.output, task.report)
+    return {}
+
+
+def _join_evaluation(task: Task) -> Message:
+    result = evaluation.join(_comparison(task), task.files[0], task.files[1:])
     task.output.write_text(json.dumps(result, allow_nan=False))
     notices = [training_rows_notice(result["training_rows"])] if task.model and result["training_rows"] != 0 else []
     return {"suffix": "json", "media_type": "application/json", "warnings": list(map(asdict, notices))}
 
 
-KINDS: dict[str, Callable[[Task], Message]] = {"train": _train, "impute": _impute, "evaluate": _evaluate}
+STAGES: dict[str, dict[str, Callable[[Task], Message]]] = {
+    "train": {"begin": _train},
+    "impute": {"begin": _begin_filling, "part": _fill_part, "join": _join_fills},
+    "evaluate": {"begin": _begin_evaluation, "part": _evaluate_part, "join": _join_evaluation},
+}
 
 
 def explain(error: Exception) -> str:
@@ -135,8 +183,9 @@ def _perform(order: Message, wanted_device: str, channel: Connection) -> Message
     table = open_dataset(Path(order["dataset"]))
     device = device_for_work(wanted_device, table.row_count * len(table.columns))
     model = FittedModel.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
-    task = Task(order["request"], table, model, order["model_id"], Path(order["output"]), device, report)
-    return KINDS[order["kind"]](task)
+    share = order["work"], list(map(Path, order["files"])), order["workers"]
+    task = Task(order["request"], table, model, order["model_id"], *share, Path(order["output"]), device, report)
+    return STAGES[order["kind"]][order["stage"]](task)
 
 
 def serve(channel: Connection, wanted_device: str) -> None:

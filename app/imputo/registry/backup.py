@@ -64,7 +64,7 @@ def _copy(database: Database, files: Files, target: Store) -> str:
                     for name in filter(row.get, FILE_COLUMNS):
                         row[name] = target.files.keep(session, copies[row[name]]).key
                     session.execute(insert(table), row)
-            released = {"status": "queued", "progress": 0.0, "worker": None, "started_at": None}
+            released = {"status": "queued", "progress": 0.0, "started_at": None}
             session.execute(update(Job).where(Job.status == "running").values(released))
     counts = {table.name: len(rows) for table, rows in snapshot.items()}
     return ", ".join(f"{counts[name]} {name}" for name in ("datasets", "models", "jobs"))

@@ -60,7 +60,7 @@ def _explain(error: BaseException) -> ImputoError | None:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except exc.TimeoutError as error:
@@ -75,7 +75,7 @@ def _explained() -> Iterator[None]:
 def _opening(to_allow: str) -> Iterator[None]:
     """At the start, the operator gets the database's own words, and with a missing right the way to give it."""
     try:
-        with _explained():
+        with explained():
             yield
     except (UnavailableError, exc.DBAPIError) as error:
         failure = error if isinstance(error, exc.DBAPIError) else error.__cause__ or error
@@ -97,7 +97,7 @@ class Database:
         self._readers = sessionmaker(engine, expire_on_commit=False)
         self._writers = sessionmaker(engine.execution_options(writes=True), expire_on_commit=False)
         self._turn, self._looking_turn = threading.Lock(), threading.Lock()
-        self._compiled: dict[Select[Any], tuple[str, dict[str, Any]]] = {}
+        self._compiled: dict[Select[*tuple[Any, ...]], tuple[str, dict[str, Any]]] = {}
 
     @classmethod
     def sqlite(cls, path: Path) -> Self:
@@ -115,7 +115,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Session]:
         """Sees the registry as it was at one moment."""
-        with _explained(), self._readers() as session:
+        with explained(), self._readers() as session:
             yield session
 
     @contextmanager
@@ -124,18 +124,18 @@ class Database:
         if not self._turn.acquire(timeout=WAIT_SECONDS):
             raise UnavailableError("The database is too busy. Try again shortly.")
         try:
-            with _explained(), self._writers.begin() as session:
+            with explained(), self._writers.begin() as session:
                 yield session
         finally:
             self._turn.release()
 
-    def look_up(self, query: Select[Any], **parameters: Any) -> list[tuple[Any, ...]]:
+    def look_up(self, query: Select[*tuple[Any, ...]], **parameters: Any) -> list[tuple[Any, ...]]:
         """For a constant query on a hot path: a tenth of the time of a session."""
         if not (compiled := self._compiled.get(query)):
             made = query.compile(self.engine)
             compiled = self._compiled[query] = made.string, dict(made.params or {})
         statement, defaults = compiled
-        with _explained():
+        with explained():
             if self._looking:
                 with self._looking_turn:
                     return self._looking.execute(statement, defaults | parameters).fetchall()

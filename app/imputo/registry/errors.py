@@ -9,6 +9,11 @@ class UnavailableError(ImputoError):
     """The same request may succeed later."""
 
 
+class ClearedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The server stalled for so long that its file was cleared away. Try again.")
+
+
 class BusyError(ImputoError):
     pass
 

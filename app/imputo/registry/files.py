@@ -5,14 +5,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from imputo.errors import ImputoError, NotFoundError, SetupError
 from imputo.registry.database import Database
-from imputo.registry.errors import UnavailableError
+from imputo.registry.errors import ClearedError
 from imputo.registry.records import File, Process, new_id
 from imputo.registry.storage import Storage
 
@@ -63,7 +62,7 @@ class Files:
         file = session.get(File, key)
         if not file or file.state == "discarded":
             self.storage.delete(key)
-            raise UnavailableError("The server stalled for so long that its file was cleared away. Try again.")
+            raise ClearedError
         file.state = "kept"
         return file
 
@@ -127,7 +126,10 @@ class Files:
                 pass
             yield path
             return
-        with NamedTemporaryFile(dir=self._scratch, suffix=Path(key).suffix) as copy:
-            copy.writelines(self.chunks(key))
-            copy.flush()
-            yield Path(copy.name)
+        copy = self._scratch / f"{new_id()}{Path(key).suffix}"
+        try:
+            with copy.open("wb") as file:  # It is closed again, since a join holds up to a thousand copies.
+                file.writelines(self.chunks(key))
+            yield copy
+        finally:
+            copy.unlink(missing_ok=True)

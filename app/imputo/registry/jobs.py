@@ -1,20 +1,15 @@
 """Jobs' records, which are the truth about them, and their results."""
 
-import logging
-
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from imputo.errors import ConflictError, NotFoundError, quoted
-from imputo.logs import facts
 from imputo.registry.errors import GoneError
 from imputo.registry.files import discard
-from imputo.registry.records import UNFINISHED, Job, Process, after, now
+from imputo.registry.records import UNFINISHED, File, Job, Process, after, now
 from imputo.registry.store import Store
 
-MOST_CRASHES = 5
-
-log = logging.getLogger(__name__)
+WORKER_COUNT = select(func.count()).where(Process.role == "worker")
 
 
 def find_job(session: Session, job_id: str) -> Job:
@@ -27,26 +22,18 @@ def finish(job: Job, status: str, error: str | None = None) -> None:
     job.status, job.error, job.finished_at = status, error, now()
 
 
-def release(job: Job) -> None:
-    """Lets any worker start the job again, and keeps the one that had it from publishing."""
-    job.status, job.progress, job.worker, job.started_at = "queued", 0.0, None, None
+def _drop_part(_: Session, file: File) -> None:
+    file.state = "discarded"
 
 
-def _count_crash(_: Session, job: Job) -> None:
-    job.crashes += 1
-    log.warning("A job has lost its worker", extra=facts(job=job.id))
-    if job.crashes < MOST_CRASHES:
-        release(job)
-    else:
-        finish(job, "failed", f"The service died {job.crashes} times during this job. Check its memory.")
-
-
-def release_abandoned_jobs(store: Store) -> None:
-    store.change_each(select(Job).where(Job.status == "running", Job.worker.not_in(select(Process.id))), _count_crash)
+def delete_parts_of_ended_jobs(store: Store) -> None:
+    unfinished = select(Job.id).where(Job.status.in_(UNFINISHED))
+    parts = select(File).where(File.job.is_not(None), File.state == "kept")
+    store.change_each(parts.where(File.job.not_in(unfinished)), _drop_part)
 
 
 def cancel_job(store: Store, job_id: str) -> Job:
-    """Its worker sees this when it next reports progress."""
+    """Its workers see this when they next report progress."""
     with store.writing() as session:
         job = find_job(session, job_id)
         if job.status in UNFINISHED:

@@ -59,6 +59,7 @@ class File(Base):
     writer: Mapped[str]
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     sha256: Mapped[str]
+    job: Mapped[str | None] = mapped_column(index=True)  # of a part's file, which lasts until that job ends
 
 
 class Record(Base):
@@ -102,8 +103,8 @@ class Job(Posted):
     expires_in: Mapped[float | None]
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
-    worker: Mapped[str | None]
-    crashes: Mapped[int] = mapped_column(default=0)
+    finished_share: Mapped[float] = mapped_column(default=0.0)  # the progress that its finished parts stand for
+    worked_seconds: Mapped[float] = mapped_column(default=0.0)  # and the time that they took together
     model: Mapped[str | None]
     file: Mapped[str | None]  # the result, unless that is a model
     changes_file: Mapped[str | None]  # It lasts as long as the result.

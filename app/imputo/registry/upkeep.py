@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 from imputo.errors import ImputoError
 from imputo.logs import facts
 from imputo.registry.datasets import delete_expired_datasets
-from imputo.registry.jobs import delete_expired_results, release_abandoned_jobs
+from imputo.registry.jobs import delete_expired_results, delete_parts_of_ended_jobs
 from imputo.registry.models import delete_expired_models
 from imputo.registry.records import Process
 from imputo.registry.scratch import remove_abandoned
@@ -47,7 +47,7 @@ class Sweeper:
             with store.writing() as session:
                 session.execute(delete(Process).where(Process.id.in_(dead)))
             log.warning("Processes have died", extra=facts(processes=sorted(dead)))
-        release_abandoned_jobs(store)
+        delete_parts_of_ended_jobs(store)
         delete_expired_datasets(store)
         delete_expired_models(store)
         delete_expired_results(store)

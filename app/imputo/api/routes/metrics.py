@@ -19,7 +19,8 @@ from sqlalchemy import func, select
 
 from imputo.api.common import NO_QUERY, Served
 from imputo.errors import ImputoError
-from imputo.registry.records import STATUSES, Dataset, File, Job, Model, Process, now
+from imputo.registry.jobs import WORKER_COUNT
+from imputo.registry.records import STATUSES, Dataset, File, Job, Model, now
 from imputo.registry.store import Store
 
 router = APIRouter(tags=["service"])
@@ -62,7 +63,7 @@ class _StoreMetrics(Collector):
             waited = (now() - oldest).total_seconds() if oldest else 0
             yield GaugeMetricFamily("imputo_queue_wait_seconds", "The age of the oldest queued job.", waited)
             for name, meaning, query in (
-                ("workers", "Living workers.", select(func.count()).where(Process.role == "worker")),
+                ("workers", "Living workers.", WORKER_COUNT),
                 ("datasets", "Registered datasets.", select(func.count(Dataset.id))),
                 ("models", "Models.", select(func.count(Model.id))),
                 ("stored_bytes", "The size of all datasets, models and results.", select(func.sum(File.size_bytes))),

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Context, Decimal
+from itertools import chain, islice
 from types import NoneType
 from typing import IO
 
@@ -107,26 +109,30 @@ def _column(sheet: Sheet, block: Block, name: str, sent: pa.DataType) -> pa.Arra
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     kinds = kinds - {pa.null()} or kinds
     if len(kinds) == 1:
-        return kinds.pop()
+        return next(iter(kinds))
     if all(map(pa.types.is_integer, kinds)):
         return pa.int64()
     is_numeric = all(pa.types.is_integer(k) or pa.types.is_floating(k) or pa.types.is_decimal(k) for k in kinds)
     return pa.float64() if is_numeric else TEXT
 
 
+class _WiderTypeError(Exception):
+    """A block does not fit the schema that the earlier ones gave."""
+
+
 class _Writer:
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, blocks: Iterable[Block]) -> None:
+        """The blocks settle the schema."""
         layout = sheet.table.metadata.layout
         self.sheet, self.levels = sheet, layout.levels if isinstance(layout, ParquetLayout) else {}
         self.int96 = isinstance(layout, ParquetLayout) and layout.int96
         sent = sent_schema(layout) if isinstance(layout, ParquetLayout) else pa.schema([])
         self.sent = {name: pa.field(name, pa.string()) for name in sheet.names} | {field.name: field for field in sent}
-        # A file has one schema, so all blocks are looked at before the first is written.
-        kinds = {name: set[pa.DataType]() for name in sheet.names}
-        for block in sheet.blocks():
-            for name, found in kinds.items():
+        self.kinds = {name: {pa.null()} for name in sheet.names}
+        for block in blocks:
+            for name, found in self.kinds.items():
                 found.add(self._column(block, name).type)
-        self.own = {name: self._field(name, _common_type(found or {pa.null()})) for name, found in kinds.items()}
+        self.own = {name: self._field(name, _common_type(found)) for name, found in self.kinds.items()}
         fields = [
             *(pa.field(name, pa.int64()) for name in sheet.before),
             *self.own.values(),
@@ -148,7 +154,9 @@ class _Writer:
         return pa.field(name, pa.string() if kind == TEXT else kind)
 
     def _as(self, name: str, cells: pa.Array) -> pa.Array:
-        kind = self.own[name].type
+        kind, found = self.own[name].type, self.kinds[name]
+        if cells.type not in found and _common_type(found | {cells.type}) != _common_type(found):
+            raise _WiderTypeError
         if not pa.types.is_dictionary(kind):
             return cells.cast(kind, safe=False)
         cells = cells.cast(pa.string())
@@ -160,9 +168,18 @@ class _Writer:
         after = (pa.array(cells, from_pandas=True) for cells in block.after.values())
         return pa.record_batch([*map(pa.array, block.before.values()), *own, *after], schema=self.schema)
 
+    def write(self, blocks: Iterable[Block], sink: IO[bytes]) -> None:
+        with RowGroups(sink, self.schema, self.int96) as file:
+            for block in blocks:
+                file.write(self.batch(block))
+
 
 def write_parquet(sheet: Sheet, sink: IO[bytes]) -> None:
-    writer = _Writer(sheet)
-    with RowGroups(sink, writer.schema, writer.int96) as file:
-        for block in sheet.blocks():
-            file.write(writer.batch(block))
+    """A file has one schema. The first block's nearly always suits the others, which then take only one pass."""
+    start, blocks = sink.tell(), sheet.blocks()
+    first = list(islice(blocks, 1))
+    try:
+        _Writer(sheet, first).write(chain(first, blocks), sink)
+    except _WiderTypeError:
+        sink.truncate(sink.seek(start))
+        _Writer(sheet, sheet.blocks()).write(sheet.blocks(), sink)

@@ -1,6 +1,7 @@
 """A POST can make a model, which then has no dataset and no device, and may not know its options and seed.
 
 A model also has a structure, rules and an expiry, and a job its changes and counts of gaps. Browsers can sign in.
+A job can run in parts, which have files, and DBOS keeps track of its workers.
 """
 
 import sqlalchemy as sa
@@ -30,6 +31,12 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("changes_file", sa.String))
     op.add_column("jobs", sa.Column("gaps", sa.JSON))
     op.add_column("jobs", sa.Column("least_certain", sa.JSON))
+    for name in ("finished_share", "worked_seconds"):
+        op.add_column("jobs", sa.Column(name, sa.Double, nullable=False, server_default="0"))
+    op.drop_column("jobs", "worker")
+    op.drop_column("jobs", "crashes")
+    op.add_column("files", sa.Column("job", sa.String))
+    op.create_index("ix_files_job", "files", ["job"])
     op.create_table(
         "sign_ins", sa.Column("id", sa.String, primary_key=True), sa.Column("expires_at", sa.DateTime, nullable=False)
     )
