@@ -10,7 +10,6 @@ from imputo.imputer.core import FillRequest
 from imputo.imputer.model import FittedModel
 from imputo.imputer.request import read_columns
 from imputo.io.json.reader import table_from_rows
-from imputo.methods import contract
 from imputo.methods.auto.trees import grow, trees_available
 from imputo.numerics import twins
 from imputo.numerics.forest import Forest, arrays_from_lightgbm
@@ -42,8 +41,6 @@ def assert_same_fills(model, rows, request):
     for is_compiled in (True, False):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(twins, "IS_COMPILED", is_compiled)
-            patch.setattr(contract, "MOST_ROWS_FOR_A_TWIN", len(rows))
-            patch.setattr(contract, "MOST_GAPS_FOR_A_TWIN", values.size)
             core = FittedModel.load(model.save()).core
             found.append(core.fill(Matrix(values, model.schema), wanted, request))
             assert all(

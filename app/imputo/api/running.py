@@ -118,7 +118,9 @@ def run_server(settings: Settings, with_worker: bool) -> None:
         host, port = listener.getsockname()[:2]
         log.info("Imputo is starting on http://%s:%d.%s", f"[{host}]" if ":" in host else host, port, key_hint)
         if not twins.IS_COMPILED:
-            log.warning("Single rows are slow, since Imputo was installed without a C compiler and Python's headers.")
+            log.warning(
+                "Training and filling are slow, since Imputo was installed without a C compiler and Python's headers."
+            )
         if app:
             uvicorn.Server(_config(app)).run([listener])
         else:

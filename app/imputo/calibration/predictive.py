@@ -103,10 +103,16 @@ class PredictiveDistribution:
         doubt = DOUBT_OUTSIDE * excess * cells.domain.deviation / cells.domain.typical_error
         return NumberDistribution(calibration.numbers, cells, errors.widened(doubt, excess), errors, excess)
 
+    def quantiles(self, levels: Floats) -> Floats:
+        """Of the numeric cells. `levels` is [levels, cells]."""
+        if twin := twin_of(self.calibration):
+            return twin.quantiles(self, levels)
+        return self.numbers.quantiles(levels) if self.numbers else levels
+
     def fills(self, level: float | None, median: bool) -> Fills:
         """A number's fill is its mean or its median, and a category's is its mode."""
         batch, ends = self.batch, [(1 - level) / 2, (1 + level) / 2] if level else []
-        if batch.suits_twins and (twin := twin_of(self.calibration)):
+        if twin := twin_of(self.calibration):
             return twin.fills(self, ends, median)
         fill, certainty = np.zeros((2, len(batch.rows)))
         for column, probabilities in self.probabilities.items():

@@ -1,135 +1,94 @@
-# cython: cdivision=True, infer_types=True, wraparound=False
-"""The twin of `PredictiveDistribution.fills`."""
+# cython: boundscheck=False, cdivision=True, infer_types=True, initializedcheck=False, wraparound=False
+"""The twin of `PredictiveDistribution`. A column's cells go into lanes, and predictive_twin.h has their distribution."""
 
 import numpy as np
 
 from imputo.calibration import categories, domain as domains, error_distribution, error_network, features, predictive
 from imputo.numerics.twins import shaped
 
-from libc.math cimport asinh, ceil, exp, fabs, floor, hypot, isfinite, log, pow, rint, sinh, sqrt, tanh
+from libc.math cimport ceil, exp, fabs, floor, isfinite, log, pow, rint
+from libc.stddef cimport ptrdiff_t
+from libc.string cimport memcpy, memset
 
-from imputo.numerics.scalars cimport clip
+from imputo.numerics.lanes cimport LANES, Lanes, aligned, within
 
+cdef extern from "imputo/calibration/predictive_twin.h" nogil:
+    ctypedef struct Range:
+        double low, high
+
+    ctypedef struct Network:
+        ptrdiff_t copies, features, units, outputs
+        const double *by_feature
+        const double *by_column
+        const double *second
+        const double *last
+
+    ctypedef struct Errors:
+        ptrdiff_t count, parts
+        Lanes *copies
+        Lanes scale, mass, dominant
+
+    Range LOGIT_RANGE, LOG_WIDTH_RANGE, LOG_SCALE_RANGE
+    double TAIL_START, LEAST_CHANCE, NORMAL_WIDTH, LARGEST_SQUEEZED, LARGEST_ACTIVATION
+
+    void finish_features(Lanes *, ptrdiff_t, const double *, ptrdiff_t, const double *, const double *, double)
+    void run_network(Network *, Lanes *, Lanes *, Lanes *)
+    void distribute(Errors *, Lanes *, double, double, Lanes)
+    void smooth_below(Errors *, Lanes, Lanes)
+    void bounded_mean(Errors *, Lanes *, Lanes *, const double *, ptrdiff_t, Lanes)
+    void quantile(Errors *, Lanes, Lanes, const double *, ptrdiff_t, Lanes)
+
+LOGIT_RANGE.low, LOGIT_RANGE.high = error_network.LOGIT_RANGE
+LOG_WIDTH_RANGE.low, LOG_WIDTH_RANGE.high = error_network.LOG_WIDTH_RANGE
+LOG_SCALE_RANGE.low, LOG_SCALE_RANGE.high = error_network.LOG_SCALE_RANGE
+TAIL_START, LEAST_CHANCE = error_distribution.TAIL_START, error_distribution.LEAST_CHANCE
+NORMAL_WIDTH, LARGEST_SQUEEZED = error_distribution.NORMAL_WIDTH, error_distribution.LARGEST_SQUEEZED
+LARGEST_ACTIVATION = error_network.LARGEST_ACTIVATION
 cdef double SLACK = domains.SLACK, FAR = domains.FAR, DOUBT_OUTSIDE = predictive.DOUBT_OUTSIDE
-cdef double LARGEST_SQUEEZED = error_distribution.LARGEST_SQUEEZED
 cdef double NEARNESS = features.NEARNESS, LEAST_DISAGREEMENT = features.LEAST_DISAGREEMENT
-cdef double TAIL_START = error_distribution.TAIL_START, LEAST_CHANCE = error_distribution.LEAST_CHANCE
-cdef double NORMAL_WIDTH = error_distribution.NORMAL_WIDTH, LARGEST_ACTIVATION = error_network.LARGEST_ACTIVATION
 cdef double NUMBER_LIMIT = error_network.FEATURE_LIMIT, CATEGORY_LIMIT = categories.FEATURE_LIMIT
 cdef double LEAST_PROBABILITY = categories.LEAST_PROBABILITY, TRUST_HALVES_AT = categories.TRUST_HALVES_AT
-cdef (double, double) LOGIT_RANGE = error_network.LOGIT_RANGE, LOG_SHARPNESS_RANGE = categories.LOG_SHARPNESS_RANGE
-cdef (double, double) LOG_WIDTH_RANGE = error_network.LOG_WIDTH_RANGE, LOG_SCALE_RANGE = error_network.LOG_SCALE_RANGE
+cdef (double, double) LOG_SHARPNESS_RANGE = categories.LOG_SHARPNESS_RANGE
 cdef const double[::1] GRID = error_distribution.GRID, NODES = error_distribution.NODES
+
+cdef enum:
+    OWN_FEATURES = 6  # of a number, before its signals
 
 cdef struct Domain:
     double low, high, fill_step, tolerance, step, has_dominant, dominant, least, median
     double deviation, resolution, typical_error, low_margin, high_margin
     double low_edge, high_edge, passes_low, passes_high, holds_fill
+    const double *levels
+    Py_ssize_t level_count
 
-cdef struct Errors:
-    double *copies  # Each has its weights, point mass, locations, widths and scale, laid out as the network's outputs.
-    Py_ssize_t count, components
-    double scale, mass, dominant  # The first two are means over the copies.
-    double start, end  # the levels at which it is truncated
-
-cdef struct Levels:
-    const double *values
-    Py_ssize_t count
-
-
-cdef double exp_within(double value, (double, double) ends) noexcept:
-    return exp(clip(value, ends[0], ends[1]))
+cdef struct Block:  # up to LANES cells of one column, of which the last fills the lanes that are left
+    Py_ssize_t start, count, column
+    Domain domain
+    Errors errors
+    Lanes centre, excess, mean, before_mass
+    Lanes first_level, last_level  # at which the distribution is truncated
 
 
-cdef void add_copy(Errors *cell, double *outputs, Domain *domain, double excess) noexcept:
-    """Does in place what `distribution_from` and `ErrorDistribution.widened` do."""
-    cdef Py_ssize_t parts = cell.components
-    cdef double own_scale = exp_within(outputs[3 * parts + 1], LOG_SCALE_RANGE)
-    cdef double scale = hypot(own_scale, DOUBT_OUTSIDE * excess * domain.deviation / domain.typical_error)
-    cdef double mass = exp_within(outputs[parts], LOGIT_RANGE) * domain.has_dominant * exp(-excess), total = mass
-    cdef double kept = own_scale / scale, added = NORMAL_WIDTH * sqrt(max(0, 1 - kept * kept))
-    for part in range(parts):
-        outputs[part] = exp_within(outputs[part], LOGIT_RANGE)
-        outputs[parts + 1 + part] *= kept
-        outputs[2 * parts + 1 + part] = hypot(exp_within(outputs[2 * parts + 1 + part], LOG_WIDTH_RANGE) * kept, added)
-        total += outputs[part]
-    for part in range(parts):
-        outputs[part] /= total
-    outputs[3 * parts + 1] = scale
-    cell.scale += scale / cell.count
-    cell.mass += mass / total / cell.count
-
-
-cdef double smooth_below(Errors *cell, double error) noexcept:
-    cdef Py_ssize_t parts = cell.components
-    cdef double total = 0, squeezed
-    cdef double *copy
-    for index in range(cell.count):
-        copy = cell.copies + index * (3 * parts + 2)
-        squeezed = TAIL_START * asinh(error / (TAIL_START * copy[3 * parts + 1]))
-        for part in range(parts):
-            total += copy[part] * (tanh((squeezed - copy[parts + 1 + part]) / copy[2 * parts + 1 + part] / 2) + 1)
-    return total / 2 / cell.count
-
-
-cdef double below(Errors *cell, double error) noexcept:
-    return smooth_below(cell, error) + cell.mass * (cell.dominant <= error)
-
-
-cdef double component_below(double *copy, Py_ssize_t parts, Py_ssize_t part, double error) noexcept:
-    cdef double squeezed = TAIL_START * asinh(error / (TAIL_START * copy[3 * parts + 1]))
-    return 1 / (1 + exp((copy[parts + 1 + part] - squeezed) / copy[2 * parts + 1 + part]))
-
-
-cdef double bounded_mean(Errors *cell, Domain *domain, double centre):
-    cdef Py_ssize_t parts = cell.components
-    cdef double unit = domain.typical_error, low = (domain.low - centre) / unit, high = (domain.high - centre) / unit
-    cdef double low_edge = (domain.low_edge - centre) / unit, high_edge = (domain.high_edge - centre) / unit
-    cdef double shares = cell.count * cell.mass * (low_edge <= cell.dominant <= high_edge)
-    cdef double total = shares * clip(cell.dominant, low, high), start, end, level, squeezed, point
-    cdef double *copy
-    for index in range(cell.count):
-        copy = cell.copies + index * (3 * parts + 2)
-        for part in range(parts):
-            start, end = component_below(copy, parts, part, low_edge), component_below(copy, parts, part, high_edge)
-            shares += copy[part] * (end - start)
-            for node in range(NODES.shape[0]):
-                level = clip(start + NODES[node] * (end - start), LEAST_CHANCE, 1 - LEAST_CHANCE)
-                squeezed = (copy[parts + 1 + part] + copy[2 * parts + 1 + part] * log(level / (1 - level))) / TAIL_START
-                point = TAIL_START * copy[3 * parts + 1] * sinh(clip(squeezed, -LARGEST_SQUEEZED, LARGEST_SQUEEZED))
-                total += copy[part] * (end - start) * clip(point, low, high) / NODES.shape[0]
-    return total / max(shares, LEAST_CHANCE)
-
-
-cdef (double, double) levels_at_edges(Errors *cell, Domain *domain, double centre, double excess) noexcept:
-    cdef double start = 0, end = 1, kept = exp(-excess)
-    if isfinite(domain.low_edge):
-        start = kept * below(cell, (domain.low_edge - centre) / domain.typical_error)
-    if isfinite(domain.high_edge):
-        end = 1 - kept * (1 - below(cell, (domain.high_edge - centre) / domain.typical_error))
-    return start, end
-
-
-cdef double allowed(double value, double step, Domain *domain, Levels levels) noexcept:
+cdef double allowed(double value, double step, Domain *domain) noexcept nogil:
     cdef double lower, upper
     if step > 0:
         value = rint(value * (1 / step)) / (1 / step)
-    for index in range(1, levels.count):
-        lower, upper = levels.values[index - 1], levels.values[index]
+    for index in range(1, domain.level_count):
+        lower, upper = domain.levels[index - 1], domain.levels[index]
         if lower < value < upper:
             value = upper if value > (lower + upper) / 2 else lower
-    return clip(value, domain.low, domain.high)
+    return within(value, domain.low, domain.high)
 
 
-cdef (double, double) span(double low, double high, Domain *domain, Levels levels) noexcept:
+cdef (double, double) span(double low, double high, Domain *domain) noexcept nogil:
     cdef double slack = SLACK * domain.deviation, far = FAR * domain.deviation, lower, upper, per_unit
     low, high = low - slack, high + slack
     cdef double start = low, end = high
     if domain.step > 0:
         per_unit = 1 / domain.step
         start, end = (ceil(low * per_unit) - 0.5) / per_unit, (floor(high * per_unit) + 0.5) / per_unit
-    for index in range(1, levels.count):
-        lower, upper = levels.values[index - 1], levels.values[index]
+    for index in range(1, domain.level_count):
+        lower, upper = domain.levels[index - 1], domain.levels[index]
         if lower < low <= upper:
             start = (lower + upper) / 2
         if lower <= high < upper:
@@ -141,7 +100,7 @@ cdef (double, double) span(double low, double high, Domain *domain, Levels level
     return start, end
 
 
-cdef double nearness_to_bound(double value, Domain *domain) noexcept:
+cdef double nearness_to_bound(double value, Domain *domain) noexcept nogil:
     cdef double nearness = 0
     if domain.low_margin > 0:
         nearness = max(nearness, (domain.low_margin - (value - domain.low)) / domain.low_margin)
@@ -150,7 +109,7 @@ cdef double nearness_to_bound(double value, Domain *domain) noexcept:
     return nearness
 
 
-cdef (double, double) holding(double low, double high, double fill, Domain *domain) noexcept:
+cdef (double, double) holding(double low, double high, double fill, Domain *domain) noexcept nogil:
     cdef double start = min(low, fill), end = max(high, fill)
     cdef bint is_bounded = start <= domain.low or end >= domain.high or domain.passes_low + domain.passes_high > 0
     if domain.holds_fill > 0 and (is_bounded or low == high):
@@ -158,204 +117,317 @@ cdef (double, double) holding(double low, double high, double fill, Domain *doma
     return low, high
 
 
-cdef double logit(Errors *cell, double chance) noexcept:
-    chance = max(chance, LEAST_CHANCE)
-    return log(chance / max(1 - cell.mass - chance, LEAST_CHANCE))
-
-
-cdef double logit_at(Errors *cell, Py_ssize_t point):
-    return logit(cell, smooth_below(cell, cell.scale * sinh(GRID[point])))
-
-
-cdef double quantile(Errors *cell, double level):
-    """Unlike `ErrorDistribution.quantile`, it bisects the grid."""
-    cdef double in_mass = max(0, level - smooth_below(cell, cell.dominant))
-    if 0 < in_mass < cell.mass:
-        return cell.dominant
-    cdef double wanted = logit(cell, level - min(in_mass, cell.mass))
-    cdef Py_ssize_t low = 0, high = GRID.shape[0] - 1, middle
-    while high - low > 1:
-        middle = (low + high) // 2
-        if logit_at(cell, middle) < wanted:
-            low = middle
-        else:
-            high = middle
-    cdef double start = logit_at(cell, low)
-    cdef double share = clip((wanted - start) / (logit_at(cell, high) - start + 1e-12), 0, 1)
-    return cell.scale * sinh(GRID[low] * (1 - share) + GRID[high] * share)
-
-
-cdef double interpolate(double at, const double[::1] knots, const double[::1] heights):
-    cdef Py_ssize_t right = 0
-    while right < knots.shape[0] and knots[right] <= at:
-        right += 1
+cdef double interpolate(double at, const double[::1] knots, const double[::1] heights) noexcept nogil:
+    cdef Py_ssize_t right = 0, index
+    for index in range(knots.shape[0]):
+        right += knots[index] <= at
     if right == 0 or right == knots.shape[0]:
         return heights[max(0, right - 1)]
     cdef double share = (at - knots[right - 1]) / (knots[right] - knots[right - 1])
     return heights[right - 1] + (heights[right] - heights[right - 1]) * share
 
 
-cdef void add_times(double *sums, const double *weights, double factor, Py_ssize_t count) noexcept:
-    for index in range(count):
-        sums[index] += factor * weights[index]
+cdef void as_errors(Block *block, double value, Lanes errors) noexcept nogil:
+    for lane in range(LANES):
+        errors[lane] = (value - block.centre[lane]) / block.domain.typical_error
 
 
-cdef (double, double) blend(const double[:] estimates, const double[:, :] weights, double along):
-    """Gives the estimates' weighted sum, and their variance."""
-    cdef double blended = 0, mean = 0, variance = 0
-    for index in range(estimates.shape[0]):
-        blended += (weights[0, index] * (1 - along) + weights[1, index] * along) * estimates[index]
-        mean += estimates[index] / estimates.shape[0]
-    for index in range(estimates.shape[0]):
-        variance += (estimates[index] - mean) ** 2 / estimates.shape[0]
-    return blended, variance
+cdef void below(Block *block, Lanes errors, Lanes chances) noexcept nogil:
+    smooth_below(&block.errors, errors, chances)
+    for lane in range(LANES):
+        chances[lane] += block.errors.mass[lane] * (block.errors.dominant[lane] <= errors[lane])
+
+
+cdef void truncate(Block *block) noexcept nogil:
+    cdef Lanes errors, chances
+    for lane in range(LANES):
+        block.first_level[lane], block.last_level[lane] = 0, 1
+    if isfinite(block.domain.low_edge):
+        as_errors(block, block.domain.low_edge, errors)
+        below(block, errors, chances)
+        for lane in range(LANES):
+            block.first_level[lane] = fading(block.excess[lane]) * chances[lane]
+    if isfinite(block.domain.high_edge):
+        as_errors(block, block.domain.high_edge, errors)
+        below(block, errors, chances)
+        for lane in range(LANES):
+            block.last_level[lane] = 1 - fading(block.excess[lane]) * (1 - chances[lane])
+
+
+cdef inline double fading(double excess) noexcept nogil:
+    return exp(-excess) if excess else 1
+
+
+cdef bint is_near_a_bound(Block *block) noexcept nogil:
+    for lane in range(block.count):
+        if nearness_to_bound(block.centre[lane], &block.domain):
+            return True
+    return False
+
+
+cdef void move_means_off_bounds(Block *block) noexcept nogil:
+    cdef Lanes[2] edges, bounds
+    cdef Lanes shift
+    as_errors(block, block.domain.low_edge, edges[0])
+    as_errors(block, block.domain.high_edge, edges[1])
+    as_errors(block, block.domain.low, bounds[0])
+    as_errors(block, block.domain.high, bounds[1])
+    bounded_mean(&block.errors, edges, bounds, &NODES[0], NODES.shape[0], shift)
+    for lane in range(block.count):
+        nearness = nearness_to_bound(block.centre[lane], &block.domain)
+        if nearness:
+            block.mean[lane] += nearness * block.domain.typical_error * shift[lane]
+
+
+cdef class Cells:
+    """What calibration reads of a batch's cells."""
+
+    cdef const Py_ssize_t[:] columns
+    cdef const double[:, :] numbers, signals
+    cdef const double[:] gap_share, excess
+
+    def __init__(self, distribution, Py_ssize_t columns):
+        batch, estimates = distribution.batch, distribution.estimates
+        if len(batch.levels) != columns:
+            raise ValueError("Calibration does not fit the rows' schema.")
+        self.columns, self.gap_share, self.excess = batch.columns, batch.gap_share, distribution.excess
+        self.numbers, self.signals = estimates.numbers, estimates.signals
+        if self.numbers.shape[0] != batch.number_count or self.signals.shape[0] != self.columns.shape[0]:
+            raise ValueError("The estimates do not have the shape of the cells.")
 
 
 cdef class Twin:
-    cdef const double[:, :, ::1] weights, steps, by_feature, by_column, second, last, bias
-    cdef const double[:, ::1] means, levels
+    cdef const double[:, :, ::1] weights, steps, by_feature, by_column, second, last
+    cdef const double[:, ::1] domains, means, levels
     cdef const double[::1] deviations, stated, actual
     cdef double few_share, many_share
-    cdef list domains, categories
+    cdef list categories
+    cdef bint has_numbers
 
     def __init__(self, calibration):
-        own, numbers = calibration.blend, calibration.numbers
-        self.weights = np.stack([own.few_gaps, own.many_gaps], 1)
-        self.few_share, self.many_share, self.categories = own.few_share, own.many_share, calibration.categories
-        self.domains = [dict(zip(domains.COLUMN_FIELDS, column)) for column in calibration.domains.table.T.tolist()]
-        self.levels = shaped(calibration.domains.levels.T, len(self.domains), len(calibration.domains.levels))
-        self.steps = np.ascontiguousarray(calibration.domains.steps, float)
+        own, numbers, table = calibration.blend, calibration.numbers, calibration.domains
+        self.weights, columns = np.stack([own.few_gaps, own.many_gaps], 1), len(own.few_gaps)
+        self.few_share, self.many_share, self.has_numbers = own.few_share, own.many_share, bool(numbers)
+        self.categories = []
+        for own in calibration.categories:
+            self.categories.append(own and (own, np.array([own.mean, own.deviation, own.slopes], float)))
+        self.domains = shaped(table.table.T, columns, len(domains.COLUMN_FIELDS))
+        self.levels = shaped(table.levels.T, columns, len(table.levels))
+        self.steps = shaped(table.steps.swapaxes(0, 1), columns, 2, table.steps.shape[2])
         if numbers:
-            network, (columns, width) = numbers.network, numbers.means.shape
+            network, width = numbers.network, len(numbers.deviations)
             copies, units, outputs = network.last.shape
             self.means, self.deviations = shaped(numbers.means, columns, width), shaped(numbers.deviations, width)
-            self.stated, self.actual = numbers.stated, shaped(numbers.actual, len(numbers.stated))
-            self.by_feature = shaped(network.by_feature, copies, width, units + outputs)
-            self.by_column = shaped(network.by_column, copies, columns, units + outputs)
-            self.second = shaped(network.second, copies, units, units)
-            self.bias = shaped(network.bias, copies, 1, outputs)
-            self.last = shaped(network.last, copies, units, 3 * (outputs // 3) + 2)
+            self.stated, self.actual = numbers.stated, shaped(numbers.actual, max(1, len(numbers.stated)))
+            self.by_feature = shaped(network.by_feature.mT, copies, units + outputs, width)
+            bias = np.pad(shaped(network.bias, copies, 1, outputs), [(0, 0), (0, 0), (units, 0)])
+            self.by_column = shaped((network.by_column + bias).swapaxes(0, 1), columns, copies, units + outputs)
+            self.second = shaped(network.second.mT, copies, units, units)
+            self.last = shaped(network.last.mT, copies, 3 * (outputs // 3) + 2, units)
 
-    cdef Errors errors(self, Py_ssize_t column, Domain *domain, list inputs, double excess, double[::1] work) except *:
-        """Runs the `ErrorNetwork`. The result lies in `work`, which has room for both layers and all outputs."""
-        cdef Py_ssize_t units = self.last.shape[1], width = self.last.shape[2], copy, index
-        cdef Errors cell = Errors(&work[2 * units], self.last.shape[0], width // 3, 0, 0, 0, 0, 1)
-        cdef double *first = &work[0]
-        cdef double *second = &work[units]
-        cdef double *outputs
-        cdef double standard
-        work[:] = 0
-        for copy in range(cell.count):
-            work[: 2 * units], outputs = 0, cell.copies + copy * width
-            add_times(first, &self.by_column[copy, column, 0], 1, units)
-            add_times(outputs, &self.by_column[copy, column, units], 1, width)
-            for index in range(len(inputs)):
-                standard = (<double>inputs[index] - self.means[column, index]) / self.deviations[index]
-                standard = clip(standard, -NUMBER_LIMIT, NUMBER_LIMIT)
-                add_times(first, &self.by_feature[copy, index, 0], standard, units)
-                add_times(outputs, &self.by_feature[copy, index, units], standard, width)
-            for index in range(units):
-                add_times(second, &self.second[copy, index, 0], clip(first[index], 0, LARGEST_ACTIVATION), units)
-            for index in range(units):
-                add_times(outputs, &self.last[copy, index, 0], clip(second[index], 0, LARGEST_ACTIVATION), width)
-            add_times(outputs, &self.bias[copy, 0, 0], 1, width)
-            add_copy(&cell, outputs, domain, excess)
-        return cell
+    cdef (double, double) blend(
+        self, Py_ssize_t column, const double *estimates, Py_ssize_t stride, double gap_share
+    ) noexcept nogil:
+        """Gives the estimates' weighted sum, and their variance."""
+        cdef double along = within((gap_share - self.few_share) / (self.many_share - self.few_share), 0, 1)
+        cdef double blended = 0, mean = 0, variance = 0, weight
+        cdef Py_ssize_t count = self.weights.shape[2], index
+        for index in range(count):
+            weight = self.weights[column, 0, index] * (1 - along) + self.weights[column, 1, index] * along
+            blended += weight * estimates[index * stride]
+            mean += estimates[index * stride]
+        mean /= count
+        for index in range(count):
+            variance += (estimates[index * stride] - mean) * (estimates[index * stride] - mean)
+        return blended, variance / count
 
-    cdef double value_at(self, double level, Errors *cell, Domain *domain, Levels levels, double centre):
-        level = cell.start + interpolate(level, self.actual, self.stated) * (cell.end - cell.start)
-        cdef double value = centre + domain.typical_error * quantile(cell, level)
-        if fabs(value - domain.dominant) < SLACK * domain.deviation * domain.has_dominant:
-            value = domain.dominant
-        return allowed(value, domain.step, domain, levels)
+    cdef double[::1] room_for(self, Cells cells):
+        """Checks the shapes that `advance` trusts."""
+        if not cells.numbers.shape[0]:
+            return np.empty(LANES)
+        if not (
+            self.has_numbers
+            and cells.numbers.shape[1] == self.weights.shape[2]
+            and cells.signals.shape[1] + OWN_FEATURES == self.deviations.shape[0]
+        ):
+            raise ValueError("The estimates do not have the shape that calibration reads.")
+        cdef Py_ssize_t copies = self.last.shape[0], outputs = self.last.shape[1], units = self.last.shape[2]
+        return np.empty(LANES * (1 + self.deviations.shape[0] + (2 * copies + 1) * outputs + 2 * units))
 
-    cdef double chance_below(self, double value, Errors *cell, Domain *domain, double centre):
-        cdef double start = 0 if domain.passes_low else cell.start, end = 1 if domain.passes_high else cell.end
-        cdef double level = below(cell, (value - centre) / domain.typical_error)
-        return interpolate(clip((level - start) / max(end - start, LEAST_CHANCE), 0, 1), self.stated, self.actual)
+    cdef void describe(self, Block *block, Cells cells, Lanes *inputs) noexcept nogil:
+        """Sets the centres, and the features as `NumberCells` has them."""
+        cdef Domain *domain = &block.domain
+        cdef double unit = domain.typical_error, centre, disagreement
+        cdef Py_ssize_t column = block.column, stride = cells.numbers.strides[1] // sizeof(double), lane, cell, signal
+        for lane in range(LANES):
+            cell = block.start + min(lane, block.count - 1)
+            centre, disagreement = self.blend(column, &cells.numbers[cell, 0], stride, cells.gap_share[cell])
+            centre = within(centre, domain.low, domain.high)
+            block.centre[lane], block.mean[lane], block.excess[lane] = centre, centre, cells.excess[cell]
+            block.errors.dominant[lane] = (domain.dominant - centre) / unit
+            inputs[0][lane] = (centre - domain.median) / domain.deviation
+            inputs[1][lane] = NEARNESS * (centre - domain.least) / unit
+            inputs[2][lane] = NEARNESS * fabs(block.errors.dominant[lane]) * domain.has_dominant
+            inputs[3][lane], inputs[4][lane] = centre, cells.gap_share[cell]
+            inputs[5][lane] = disagreement / (unit * unit) + LEAST_DISAGREEMENT
+            for signal in range(cells.signals.shape[1]):
+                inputs[OWN_FEATURES + signal][lane] = cells.signals[cell, signal]
+        finish_features(
+            inputs, self.deviations.shape[0], &self.steps[column, 0, 0], self.steps.shape[2], &self.means[column, 0],
+            &self.deviations[0], NUMBER_LIMIT,
+        )
 
-    cdef double chance_right(self, double fill, Errors *cell, Domain *domain, Levels levels, double centre):
+    cdef bint advance(
+        self, Block *block, Cells cells, Lanes *room, bint needs_means, bint needs_quantiles
+    ) noexcept nogil:
+        """Works out the distributions of the next numeric cells, and says whether there were any."""
+        cdef Py_ssize_t start = block.start + block.count, count = 1, end = cells.numbers.shape[0]
+        if start == end:
+            return False
+        cdef Py_ssize_t column = cells.columns[start]
+        while count < LANES and start + count < end and cells.columns[start + count] == column:
+            count += 1
+        block.start, block.count, block.column = start, count, column
+        memcpy(&block.domain, &self.domains[column, 0], self.domains.shape[1] * sizeof(double))
+        block.domain.levels, block.domain.level_count = &self.levels[column, 0], self.levels.shape[1]
+        cdef Network network = Network(
+            self.last.shape[0], self.deviations.shape[0], self.last.shape[2], self.last.shape[1],
+            &self.by_feature[0, 0, 0], &self.by_column[column, 0, 0], &self.second[0, 0, 0], &self.last[0, 0, 0],
+        )
+        cdef Lanes *outputs = room + network.features
+        cdef Lanes no_excess
+        block.errors.count, block.errors.parts = network.copies, network.outputs // 3
+        block.errors.copies = outputs + network.copies * network.outputs
+        self.describe(block, cells, room)
+        run_network(&network, room, outputs, block.errors.copies + network.copies * network.outputs)
+        if needs_means and is_near_a_bound(block):
+            memset(no_excess, 0, sizeof(Lanes))
+            distribute(&block.errors, outputs, block.domain.has_dominant, 0, no_excess)
+            move_means_off_bounds(block)
+        doubt = DOUBT_OUTSIDE * block.domain.deviation / block.domain.typical_error
+        distribute(&block.errors, outputs, block.domain.has_dominant, doubt, block.excess)
+        truncate(block)
+        if needs_quantiles:
+            smooth_below(&block.errors, block.errors.dominant, block.before_mass)
+        return True
+
+    cdef void values_at(self, Block *block, const double *levels, Py_ssize_t stride, Lanes values) noexcept nogil:
+        cdef Domain *domain = &block.domain
+        cdef Lanes stated, errors
+        for lane in range(LANES):
+            level = interpolate(levels[stride * min(<Py_ssize_t>lane, block.count - 1)], self.actual, self.stated)
+            stated[lane] = block.first_level[lane] + level * (block.last_level[lane] - block.first_level[lane])
+        quantile(&block.errors, block.before_mass, stated, &GRID[0], GRID.shape[0], errors)
+        for lane in range(LANES):
+            value = block.centre[lane] + domain.typical_error * errors[lane]
+            if fabs(value - domain.dominant) < SLACK * domain.deviation * domain.has_dominant:
+                value = domain.dominant
+            values[lane] = allowed(value, domain.step, domain)
+
+    cdef void chances_right(self, Block *block, Lanes fills, double *found) noexcept nogil:
+        cdef Domain *domain = &block.domain
+        cdef Lanes[2] errors, chances
         cdef double start, end
-        start, end = span(fill - domain.tolerance, fill + domain.tolerance, domain, levels)
-        return clip(self.chance_below(end, cell, domain, centre) - self.chance_below(start, cell, domain, centre), 0, 1)
+        for lane in range(LANES):
+            start, end = span(fills[lane] - domain.tolerance, fills[lane] + domain.tolerance, domain)
+            errors[0][lane] = (start - block.centre[lane]) / domain.typical_error
+            errors[1][lane] = (end - block.centre[lane]) / domain.typical_error
+        below(block, errors[0], chances[0])
+        below(block, errors[1], chances[1])
+        for lane in range(block.count):
+            start = 0 if domain.passes_low else block.first_level[lane]
+            end = 1 if domain.passes_high else block.last_level[lane]
+            for side in range(2):
+                level = within((chances[side][lane] - start) / max(end - start, LEAST_CHANCE), 0, 1)
+                chances[side][lane] = interpolate(level, self.stated, self.actual)
+            found[lane] = within(chances[1][lane] - chances[0][lane], 0, 1)
 
-    cdef double along(self, double gap_share):
-        return clip((gap_share - self.few_share) / (self.many_share - self.few_share), 0, 1)
-
-    cdef list number(
-        self, Py_ssize_t column, const double[:] estimates, list signals, double gap_share, double excess, list ends,
-        bint median,
-    ):
-        """Gives the fill, its certainty and the quantiles at the `ends`."""
-        cdef Domain domain = self.domains[column]
-        cdef double unit = domain.typical_error, rank = 0, centre, disagreement, fill
-        centre, disagreement = blend(estimates, self.weights[column], self.along(gap_share))
-        centre = clip(centre, domain.low, domain.high)
-        for step in range(self.steps.shape[2]):
-            rank += clip((centre - self.steps[0, column, step]) * self.steps[1, column, step], 0, 1)
-        inputs = [
-            asinh((centre - domain.median) / domain.deviation),
-            asinh(NEARNESS * (centre - domain.least) / unit),
-            asinh(NEARNESS * fabs(domain.dominant - centre) / unit * domain.has_dominant),
-            rank / self.steps.shape[2],
-            gap_share,
-            log(disagreement / unit**2 + LEAST_DISAGREEMENT),
-        ]
-        work = np.empty(2 * self.last.shape[1] + self.last.shape[0] * self.last.shape[2])
-        cdef Levels levels = Levels(NULL, self.levels.shape[1])
-        if levels.count:
-            levels.values = &self.levels[column, 0]
-        cdef double nearness = 0 if median else nearness_to_bound(centre, &domain), low, high
-        cdef Errors cell = self.errors(column, &domain, inputs + signals, 0 if nearness else excess, work)
-        cell.dominant, fill = (domain.dominant - centre) / unit, centre
-        if nearness:
-            fill += nearness * unit * bounded_mean(&cell, &domain, centre)
-            if excess:
-                cell = self.errors(column, &domain, inputs + signals, excess, work)
-                cell.dominant = (domain.dominant - centre) / unit
-        cell.start, cell.end = levels_at_edges(&cell, &domain, centre, excess)
-        if median:
-            fill = self.value_at(0.5, &cell, &domain, levels, centre)
-        fill = allowed(fill, domain.fill_step, &domain, levels)
-        found = [fill, self.chance_right(fill, &cell, &domain, levels, centre)]
-        if ends:
-            low = self.value_at(ends[0], &cell, &domain, levels, centre)
-            high = self.value_at(ends[1], &cell, &domain, levels, centre)
-            low, high = holding(low, high, fill, &domain)
-            found += [low, high]
+    def quantiles(self, distribution, all_levels):
+        cdef Cells cells = Cells(distribution, self.weights.shape[0])
+        cdef const double[:, ::1] levels = shaped(all_levels, len(all_levels), cells.numbers.shape[0])
+        found = np.empty((levels.shape[0], levels.shape[1]))
+        cdef double[:, ::1] quantiles = found
+        cdef double[::1] room = self.room_for(cells)
+        cdef Block block
+        cdef Lanes values
+        block.start = block.count = 0
+        with nogil:
+            while self.advance(&block, cells, aligned(&room[0]), False, True):
+                for index in range(levels.shape[0]):
+                    self.values_at(&block, &levels[index, block.start], 1, values)
+                    memcpy(&quantiles[index, block.start], values, block.count * sizeof(double))
         return found
 
-    cdef list category(
-        self, Py_ssize_t column, const double[:, :] estimates, list signals, double gap_share, double excess
-    ):
-        own, blended = self.categories[column], []
-        cdef double disagreement = 0, free = own.log_sharpness, chance, variance, feature, mean, deviation, slope
-        for level in range(estimates.shape[1]):
-            chance, variance = blend(estimates[:, level], self.weights[column], self.along(gap_share))
-            blended.append(chance)
-            disagreement += variance
-        inputs = [gap_share, log(disagreement + LEAST_DISAGREEMENT), *signals]
-        for feature, mean, deviation, slope in zip(inputs, own.mean, own.deviation, own.slopes):
-            free += clip((feature - mean) / deviation, -CATEGORY_LIMIT, CATEGORY_LIMIT) * slope
-        cdef double sharpness = exp_within(free, LOG_SHARPNESS_RANGE), greatest = max(blended)
-        cdef list powers = [pow(max(chance, LEAST_PROBABILITY) / greatest, sharpness) for chance in blended]
-        cdef double total = sum(powers), trust = own.trust / (1 + excess / TRUST_HALVES_AT)
-        return [trust * chance / total + (1 - trust) / len(powers) for chance in powers]
+    cdef category(self, Py_ssize_t column, const double[:, :, :] estimates, Cells cells, Py_ssize_t start):
+        own, scaling = self.categories[column]
+        cdef const double[:, ::1] table = scaling
+        cdef Py_ssize_t levels = estimates.shape[2], stride = estimates.strides[1] // sizeof(double), cell, level, index
+        if estimates.shape[1] != self.weights.shape[2] or table.shape[1] != 2 + cells.signals.shape[1]:
+            raise ValueError("The estimates do not have the shape that calibration reads.")
+        found = np.empty((estimates.shape[0], levels))
+        cdef double[:, ::1] probabilities = found
+        cdef double log_sharpness = own.log_sharpness, most_trust = own.trust, disagreement, variance, greatest, total
+        cdef double feature
+        cdef double *chances
+        with nogil:
+            for cell in range(start, start + estimates.shape[0]):
+                chances, gap_share = &probabilities[cell - start, 0], cells.gap_share[cell]
+                disagreement, greatest, total, free = 0, 0, 0, log_sharpness
+                for level in range(levels):
+                    chances[level], variance = self.blend(column, &estimates[cell - start, 0, level], stride, gap_share)
+                    disagreement, greatest = disagreement + variance, max(greatest, chances[level])
+                for index in range(table.shape[1]):
+                    if index < 2:
+                        feature = log(disagreement + LEAST_DISAGREEMENT) if index else gap_share
+                    else:
+                        feature = cells.signals[cell, index - 2]
+                    feature = (feature - table[0, index]) / table[1, index]
+                    free += within(feature, -CATEGORY_LIMIT, CATEGORY_LIMIT) * table[2, index]
+                sharpness = exp(within(free, LOG_SHARPNESS_RANGE[0], LOG_SHARPNESS_RANGE[1]))
+                for level in range(levels):
+                    chances[level] = pow(max(chances[level], LEAST_PROBABILITY) / greatest, sharpness)
+                    total += chances[level]
+                trust = most_trust / (1 + cells.excess[cell] / TRUST_HALVES_AT)
+                for level in range(levels):
+                    chances[level] = trust * chances[level] / total + (1 - trust) / levels
+        return found
 
     def fills(self, distribution, list ends, bint median):
-        batch, estimates = distribution.batch, distribution.estimates
-        signals, shares = estimates.signals.tolist(), batch.gap_share.tolist()
-        excess, found, probabilities = distribution.excess.tolist(), [], {}
-        for column, cells in batch.spans.items():
-            for cell in range(cells.start, cells.stop):
-                if not batch.levels[column]:
-                    own = estimates.numbers[cell]
-                    found.append(self.number(column, own, signals[cell], shares[cell], excess[cell], ends, median))
-                    continue
-                own = estimates.categories[column][cell - cells.start]
-                chances = self.category(column, own, signals[cell], shares[cell], excess[cell])
-                probabilities.setdefault(column, []).append(chances)
-                found.append([chances.index(max(chances)), max(chances), *ends])
-        table = np.array(found, float)
-        by_column = {column: np.array(chances) for column, chances in probabilities.items()}
-        return predictive.Fills(table[:, 0], table[:, 1], table[batch.numbers, 2:], by_column)
+        batch, probabilities = distribution.batch, {}
+        cdef Cells cells = Cells(distribution, self.weights.shape[0])
+        count, numbers = cells.columns.shape[0], cells.numbers.shape[0]
+        found = predictive.Fills(np.empty(count), np.empty(count), np.empty((numbers, len(ends))), probabilities)
+        cdef double[::1] fill = found.fill, certainty = found.certainty, room = self.room_for(cells)
+        cdef double[:, ::1] intervals = found.intervals
+        cdef const double[:, ::1] chances
+        cdef Py_ssize_t start, cell, level
+        for column, estimates in distribution.estimates.categories.items():
+            start = batch.spans[column].start
+            if len(estimates) != batch.spans[column].stop - start:
+                raise ValueError("The estimates do not have the shape of the cells.")
+            chances = probabilities[column] = self.category(column, estimates, cells, start)
+            for cell in range(chances.shape[0]):
+                fill[start + cell], certainty[start + cell] = 0, chances[cell, 0]
+                for level in range(chances.shape[1]):
+                    if chances[cell, level] > certainty[start + cell]:
+                        fill[start + cell], certainty[start + cell] = level, chances[cell, level]
+        cdef bint has_ends = bool(ends)
+        cdef double half = 0.5, low_level = ends[0] if ends else 0, high_level = ends[1] if ends else 0
+        cdef Block block
+        cdef Lanes values, low, high
+        block.start = block.count = 0
+        with nogil:
+            while self.advance(&block, cells, aligned(&room[0]), not median, median or has_ends):
+                if median:
+                    self.values_at(&block, &half, 0, block.mean)
+                for lane in range(LANES):
+                    values[lane] = allowed(block.mean[lane], block.domain.fill_step, &block.domain)
+                memcpy(&fill[block.start], values, block.count * sizeof(double))
+                self.chances_right(&block, values, &certainty[block.start])
+                if has_ends:
+                    self.values_at(&block, &low_level, 0, low)
+                    self.values_at(&block, &high_level, 0, high)
+                    for cell in range(block.count):
+                        interval = holding(low[cell], high[cell], values[cell], &block.domain)
+                        intervals[block.start + cell, 0], intervals[block.start + cell, 1] = interval
+        return found

@@ -19,9 +19,9 @@ from imputo.numerics.matrix import Matrix
 from imputo.numerics.threads import in_parallel
 from imputo.stored import stored
 
-CELLS_AT_ONCE = 10_000
+CELLS_AT_ONCE = 30_000
 CELLS_AT_ONCE_ON_A_GPU = 250_000
-DRAWS_THAT_COST_A_FILL = 10
+DRAWS_THAT_COST_A_FILL = 5
 FEWEST_ROWS_FOR_A_GPU = 1000
 
 
@@ -100,8 +100,8 @@ class Core:
         batch = Batch(data, None if request.draws else wanted, device)
         distribution = predict(batch, rows)
         fills = distribution.fills(request.level, request.median)
-        if request.quantiles and distribution.numbers:
-            more = distribution.numbers.quantiles(np.tile(request.quantiles, (batch.number_count, 1)).T)
+        if request.quantiles and batch.number_count:
+            more = distribution.quantiles(np.tile(request.quantiles, (batch.number_count, 1)).T)
             fills = fills._replace(intervals=np.column_stack([fills.intervals, more.T]))
         draws: Floats = np.empty((len(batch.rows), 0))
         if request.draws:

@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any
@@ -19,7 +18,7 @@ from imputo.draws.regressions import Classes, Cumulative, Regression
 from imputo.errors import InvalidInputError
 from imputo.imputer.bulk import BulkOptions, fill_stream
 from imputo.imputer.consistency import records_in
-from imputo.imputer.core import CELLS_AT_ONCE, DRAWS_THAT_COST_A_FILL, FillRequest
+from imputo.imputer.core import CELLS_AT_ONCE, FillRequest
 from imputo.imputer.filling import impute
 from imputo.imputer.model import FittedModel
 from imputo.imputer.options import FillOptions
@@ -27,7 +26,6 @@ from imputo.imputer.request import Reading
 from imputo.imputer.stages import fill_values
 from imputo.io.json.reader import table_from_rows
 from imputo.io.reading import read_file
-from imputo.methods.contract import MOST_GAPS_FOR_A_TWIN, MOST_ROWS_FOR_A_TWIN
 from imputo.numerics.forest import Forest
 from imputo.numerics.power_transform import PowerTransform
 from imputo.parsing.date_column import DateColumn, match_cell
@@ -96,30 +94,24 @@ def _check_unvisited_parts(model: FittedModel) -> None:
         require(all(map(_draws_validly, sampler.regressions, model.core_schema.levels)), "it draws impossible values")
 
 
-def _gap_patterns(columns: int, random: np.random.Generator) -> Iterator[Mask]:
-    """Single rows take each column through the twins. Then comes the largest piece that is ever filled at once."""
-    for start in range(0, columns, MOST_GAPS_FOR_A_TWIN):
-        gaps = np.zeros((1, columns), bool)
-        gaps[:, start : start + MOST_GAPS_FOR_A_TWIN] = True
-        yield gaps
-    gaps = random.random((max(MOST_ROWS_FOR_A_TWIN + 1, CELLS_AT_ONCE // columns), columns)) < 0.1
+def _gaps(columns: int, random: np.random.Generator) -> Mask:
+    """Of the largest piece that is ever filled at once. Its first row takes every column through the members."""
+    gaps = random.random((max(2, CELLS_AT_ONCE // columns), columns)) < 0.1
     gaps[np.arange(len(gaps)), random.integers(columns, size=len(gaps))] = True
     gaps[0] = True
-    yield gaps
+    return gaps
 
 
 def _fill_arrays(model: FittedModel) -> None:
     random, used, variables = np.random.default_rng(0), model.schema.used_positions, model.schema.variables
-    for own_gaps in _gap_patterns(len(used), random):
-        count = len(own_gaps)
-        values, gaps = np.full((count, len(variables)), np.nan), np.zeros((count, len(variables)), bool)
-        known: Floats = np.column_stack([random.choice(own.observed, count) for own in model.evidence.columns])
-        values[:, used], gaps[:, used] = np.where(own_gaps, np.nan, known), own_gaps
-        draws, keys = DRAWS_THAT_COST_A_FILL - 1, list(map(str, range(count)))
-        request = FillRequest(raw=True, draws=draws, keys=keys, fill_not_applicable=True)
-        for filled in fill_values(model, Reading(variables, model.columns, values, gaps), request).values():
-            require(all(map(_is_sound, filled)), "its trial fills are not finite")
-            require(np.all(abs(filled.certainty - 0.5) <= 0.5 + 1e-6), "its certainties are no chances")
+    count = len(own_gaps := _gaps(len(used), random))
+    values, gaps = np.full((count, len(variables)), np.nan), np.zeros((count, len(variables)), bool)
+    known: Floats = np.column_stack([random.choice(own.observed, count) for own in model.evidence.columns])
+    values[:, used], gaps[:, used] = np.where(own_gaps, np.nan, known), own_gaps
+    request = FillRequest(raw=True, draws=2, keys=list(map(str, range(count))), fill_not_applicable=True)
+    for filled in fill_values(model, Reading(variables, model.columns, values, gaps), request).values():
+        require(all(map(_is_sound, filled)), "its trial fills are not finite")
+        require(np.all(abs(filled.certainty - 0.5) <= 0.5 + 1e-6), "its certainties are no chances")
 
 
 def _fill_tables(model: FittedModel) -> None:

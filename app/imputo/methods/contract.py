@@ -13,9 +13,6 @@ from imputo.numerics.backend import CPU
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 
-# Past these, the array code is quicker than its compiled twin.
-MOST_ROWS_FOR_A_TWIN, MOST_GAPS_FOR_A_TWIN = 16, 48
-
 
 class Completed(NamedTuple):
     """Some rows as the mixtures see them."""
@@ -52,7 +49,6 @@ class Batch:
             self.gap_share: Floats = np.array([(gap_count - 1) / others] * len(self.rows))
         else:
             self.gap_share = (unknown.sum(1)[self.rows] - 1) / others
-        self.suits_twins = len(unknown) <= MOST_ROWS_FOR_A_TWIN and gap_count <= MOST_GAPS_FOR_A_TWIN
 
     def rows_of(self, column: int) -> Indices:
         return self.rows[self.spans[column]]

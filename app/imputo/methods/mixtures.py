@@ -16,7 +16,7 @@ from imputo.methods.contract import Batch, Completed, Estimates
 from imputo.methods.encoding import TRANSFORMED, UNTRANSFORMED, Encoding, feature_widths, split_rare
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
-from imputo.numerics.mixture import EStep, Mixture, Posterior
+from imputo.numerics.mixture import EStep, Mixture, Posterior, e_step
 from imputo.numerics.mixture_fitting import Schedule, Start, fit_mixtures, fit_singles
 from imputo.numerics.power_transform import PowerTransform
 from imputo.numerics.twins import twin_of
@@ -103,12 +103,6 @@ class Mixtures:
         return cls(encoding, Mixture.joined(parts), fit_counts, np.array(encodings))
 
     @cached_property
-    def _recipe_weights(self) -> Floats:
-        """[components, recipes]: each recipe is the mean of its fits."""
-        by_fit = np.repeat(np.diag(1 / np.array(self.fit_counts)), self.fit_counts, 0)
-        return np.repeat(by_fit, self.mixture.sizes, 0)
-
-    @cached_property
     def _e_steps(self) -> dict[torch.device, EStep]:
         return {}
 
@@ -129,20 +123,25 @@ class Mixtures:
         assert overall is not None
         return split_rare(shares / shares.sum(-1, keepdims=True), overall)
 
+    def _encode(self, values: Floats) -> Floats:
+        return (twin_of(self) or self.encoding).encode(values)
+
     def _completed(self, values: Floats, encoded: Floats, posterior: Posterior) -> Completed:
+        if twin := twin_of(self):
+            return twin.completed(values, encoded, posterior)
         transformed, scores = encoded[TRANSFORMED].T, encoded[UNTRANSFORMED, self.encoding.starts[:-1]].T
         features = np.where(np.isnan(transformed), posterior.means[..., 0], transformed)
         return Completed(features, np.where(np.array(self.encoding.levels) > 0, values, scores))
 
     def predict(self, batch: Batch) -> Estimates:
         """The signals are the logs of how unusual the row is, and of each recipe's doubt."""
-        if batch.suits_twins and (twin := twin_of(self)):
-            return twin.predict(batch)
         if batch.device not in self._e_steps:
-            self._e_steps[batch.device] = EStep(self.mixture, batch.device, np.float64)
-        encoded, bounds = self.encoding.encode(batch.values), self.encoding.bounds if any(batch.levels) else None
-        posterior = self._e_steps[batch.device].posterior(encoded, self._recipe_weights, bounds)
+            self._e_steps[batch.device] = e_step(self.mixture, batch.device, np.float64)
+        encoded, bounds = self._encode(batch.values), self.encoding.bounds if any(batch.levels) else None
+        posterior = self._e_steps[batch.device].posterior(encoded, self.fit_counts, bounds)
         batch.completed = self._completed(batch.values, encoded, posterior)
+        if twin := twin_of(self):
+            return twin.estimates(batch, posterior)
         numbers, variances = self._numbers(batch, posterior)
         categories, doubts = {}, [variances]
         for column in batch.spans:
@@ -159,8 +158,6 @@ class Mixtures:
         """Completes the rows as if these columns were gaps. Also gives the variance of each feature."""
         values = values.copy()
         values[:, columns] = np.nan
-        encoded, first = self.encoding.encode(values), self.mixture.fits(0, self.fit_counts[0])
-        weights = np.full((len(first.means), 1), 1 / self.fit_counts[0], np.float32)
-        bounds = self.encoding.bounds.astype(np.float32)
-        posterior = EStep(first, device, np.float32).posterior(encoded.astype(np.float32), weights, bounds)
+        encoded, first = self._encode(values), self.mixture.fits(0, self.fit_counts[0])
+        posterior = e_step(first, device, np.float32).posterior(encoded, self.fit_counts[:1], self.encoding.bounds)
         return self._completed(values, encoded, posterior), posterior.variances[..., 0]

@@ -8,15 +8,15 @@ Several fits, of different sizes and on different encodings of the rows, run sid
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
 from imputo.array_types import Floats, Indices
-from imputo.numerics.backend import Array, greatest_by_run, library, sum_by_label, to_device, to_host
+from imputo.numerics.backend import Array, greatest_by_run, library, sum_by_label, to_device, to_host, uses_torch
 from imputo.numerics.conditioning import Conditional, GappedRows, condition, in_batches
+from imputo.numerics.twins import twin_of
 from imputo.stored import stored
 
 DEGREES_OF_FREEDOM = 12.0
@@ -51,9 +51,8 @@ class Mixture:
         return Mixture(self.sizes[start:end], *arrays)
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """The moments of each gap under each of some weighted sets of fits."""
+class Posterior(NamedTuple):
+    """The moments of each gap under each of some sets of fits, which count equally within a set."""
 
     means: Floats  # [rows, features, sets], zero where observed
     variances: Floats
@@ -77,7 +76,7 @@ class _Weighed(NamedTuple):
 
 
 class EStep:
-    """A mixture on a device, in the precision of the rows that it will read."""
+    """A mixture on a device, and the precision in which it works there."""
 
     def __init__(self, mixture: Mixture, device: torch.device, precision: type[np.floating]) -> None:
         def placed(array: Floats) -> Array:
@@ -85,6 +84,7 @@ class EStep:
 
         fit = np.repeat(np.arange(len(mixture.sizes)), mixture.sizes)
         self._device, self._starts = device, np.cumsum([0, *mixture.sizes[:-1]]).tolist()
+        self._sizes, self._precision = mixture.sizes, precision
         self._fit, self._encodings = to_device(fit, device), to_device(mixture.encodings, device)
         self._in_fit = placed(np.eye(len(mixture.sizes))[:, fit])
         self._means, self._log_heights = placed(mixture.means), placed(mixture.log_heights)
@@ -101,12 +101,19 @@ class EStep:
         responsibilities /= totals @ self._in_fit
         return _Weighed(given, reach, freedom, responsibilities, greatest + xp.log(totals))
 
-    def posterior(self, encoded: Floats, sets: Floats, bounds: Floats | None = None) -> Posterior:
-        """`sets` is [components, sets]. `bounds`, [2, features, 1], hold each component's means before they mix."""
+    def batches(self, encoded: Floats) -> list[Any]:
+        """Cuts rows into what `statistics` takes. They serve any mixture of as many components."""
+        return in_batches(encoded.astype(self._precision, copy=False), len(self._means), self._device)
+
+    def posterior(self, encoded: Floats, fit_counts: list[int], bounds: Floats | None = None) -> Posterior:
+        """The sets take so many fits each. `bounds`, [2, features, 1], hold each component's means before they mix."""
         (_, width, count), device = encoded.shape, self._device
-        means, variances = np.zeros((2, count, width, sets.shape[1]), encoded.dtype)
-        surprise, weights = np.zeros((count, sets.shape[1]), encoded.dtype), to_device(sets, device)
-        for rows in in_batches(encoded, len(sets), device):
+        by_fit = np.repeat(np.diag(1 / np.array(fit_counts, self._precision)), fit_counts, 0)
+        weights = to_device(np.repeat(by_fit, self._sizes, 0), device)
+        means, variances = np.zeros((2, count, width, len(fit_counts)))
+        surprise = np.zeros((count, len(fit_counts)))
+        bounds = None if bounds is None else bounds.astype(self._precision)
+        for rows in self.batches(encoded):
             given, reach, freedom, responsibilities, _ = self._weigh(rows)
             missing = rows.missing[:-1]
             centres = self._means.T[to_device(missing, device)] - given.shortfall
@@ -116,9 +123,10 @@ class EStep:
             weighted, stretched = responsibilities * centres, responsibilities * (reach / (freedom - 2))
             means[rows.rows, missing] = mean = to_host(weighted @ weights)
             squares = to_host((weighted * centres + stretched * own_variances) @ weights)
-            variances[rows.rows, missing] = squares - mean * mean
+            variances[rows.rows, missing] = (squares - mean * mean).clip(min=LEAST_VARIANCE)
             surprise[rows.rows] = to_host(stretched @ weights)
-        return Posterior(means, variances.clip(min=LEAST_VARIANCE), surprise)
+        means[:, -1] = variances[:, -1] = 0
+        return Posterior(means, variances, surprise)
 
     def statistics(self, rows: GappedRows) -> Statistics:
         given, reach, freedom, responsibilities, log_likelihood = self._weigh(rows)
@@ -133,3 +141,8 @@ class EStep:
         total = to_host(log_likelihood).mean(1).sum() + to_host(freedom).sum() * math.log(DEGREES_OF_FREEDOM) / 2
         counts = to_host(responsibilities.sum(0)).astype(float)
         return Statistics(scatter - unseen.T.reshape(scatter.shape), counts, np.array(total, float))
+
+
+def e_step(mixture: Mixture, device: torch.device, precision: type[np.floating]) -> EStep:
+    """On a CPU this is the compiled twin, which is quick enough to work in float64 always."""
+    return (not uses_torch(device) and twin_of(mixture)) or EStep(mixture, device, precision)

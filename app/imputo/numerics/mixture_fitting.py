@@ -12,9 +12,8 @@ import numpy as np
 
 from imputo.array_types import Floats
 from imputo.numerics.backend import CPU
-from imputo.numerics.conditioning import in_batches
 from imputo.numerics.fit_context import FitContext
-from imputo.numerics.mixture import EStep, Mixture, Statistics
+from imputo.numerics.mixture import Mixture, Statistics, e_step
 from imputo.numerics.threads import in_parallel
 
 
@@ -56,13 +55,14 @@ def _m_step(mixture: Mixture, statistics: Statistics, rows: int, prior: _Prior) 
 
 
 def _run_em(mixture: Mixture, encoded: Floats, prior: _Prior, schedule: Schedule, context: FitContext) -> Mixture:
-    encoded, rounds = encoded.astype(np.float32), schedule.early_rounds + schedule.full_rounds
-    batches = in_batches(encoded[:, :, : schedule.early_rows], len(mixture.means), context.device)
+    rounds, rows, batches = schedule.early_rounds + schedule.full_rounds, 0, []
     for done in range(rounds):
-        if done == schedule.early_rounds and encoded.shape[2] > schedule.early_rows:
-            batches = in_batches(encoded, len(mixture.means), context.device)
-        parts = in_parallel(EStep(mixture, context.device, np.float32).statistics, batches)
-        statistics, rows = next(parts), sum(len(batch.rows) for batch in batches)
+        step = e_step(mixture, context.device, np.float32)
+        seen = encoded[:, :, : schedule.early_rows] if done < schedule.early_rounds else encoded
+        if seen.shape[2] > rows:
+            rows, batches = seen.shape[2], step.batches(seen)
+        parts = in_parallel(step.statistics, batches)
+        statistics = next(parts)
         for part in parts:
             statistics = Statistics(*map(np.add, statistics, part))
         mixture = _m_step(mixture, statistics, rows, prior)
@@ -93,7 +93,7 @@ def fit_mixtures(
     width, sizes = encoded.shape[1] - 1, [start.size for start in starts]
     single, size, shrinkage = (np.repeat(column, sizes) for column in zip(*starts, strict=True))
     each, picked = np.arange(len(single)), encoded[:, :, context.random().integers(encoded.shape[2], size=len(single))]
-    expected = EStep(singles, CPU, np.float64).posterior(picked, np.eye(len(singles.sizes))).means[each, :, single]
+    expected = e_step(singles, CPU, np.float64).posterior(picked, [1] * len(singles.sizes)).means[each, :, single]
     cells = picked[singles.encodings[single], :, each]
     means = np.where(np.isnan(cells), expected, cells)
     means[:, -1] = 0

@@ -1,7 +1,8 @@
-"""Compiled twins of array code. On a few rows, starting NumPy's operations takes far longer than their arithmetic.
+"""Compiled twins of array code. Each serves one row as well as a million, and releases Python's lock.
 
-The twin of a fitted record in `name.py` is the class `Twin` in `name_twin.pyx`, which is built from that record. It
-is optional: a record without one, and an installation without a C compiler, run the array code.
+The twin of a fitted record in `name.py` is the class `Twin` in `name_twin.pyx`, which is built from that record. Its
+vectorised loops are in `name_twin.h`. It is optional: a GPU, and an installation without a C compiler, run the array
+code.
 """
 
 from importlib import import_module

@@ -10,7 +10,6 @@ import torch
 from imputo.imputer.filling import impute
 from imputo.imputer.model import FittedModel
 from imputo.io.json.reader import table_from_rows
-from imputo.methods.contract import MOST_ROWS_FOR_A_TWIN
 
 _SHARED = (type, ModuleType, FunctionType)
 
@@ -35,7 +34,6 @@ def deep_bytes(root: object) -> int:
 
 
 def model_bytes(model: FittedModel) -> int:
-    """A model derives much of what it holds at its first use, so it first fills few rows, and then more."""
-    for count in (1, MOST_ROWS_FOR_A_TWIN + 1):
-        impute(model, table_from_rows([dict.fromkeys(model.column_names)] * count))
+    """A model derives much of what it holds at its first use, so it first fills a row."""
+    impute(model, table_from_rows([dict.fromkeys(model.column_names)]))
     return deep_bytes(model)

@@ -6,7 +6,7 @@ for each input. The estimate is the posterior mean, k(x, X) inv(K + noise) y. A 
 The fitted member keeps its training rows, so a model's file is as sensitive as its dataset.
 """
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from imputo.methods.auto.efforts import Effort
 from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget, cholesky, distances
 from imputo.methods.contract import Batch
 from imputo.methods.regressions import Regression, RegressionPlan, RegressionTask
-from imputo.numerics.backend import elements_at_once, library, to_device, to_host, to_tensor
+from imputo.numerics.backend import elements_at_once, library, to_device, to_host, to_tensor, uses_torch
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.twins import twin_of
@@ -90,23 +90,23 @@ class GaussianProcess:
         slopes = linear[:, None] * (inputs.astype(float).T @ solved.astype(float))
         return cls(chosen, centre[chosen], lengths, inputs * lengths, solved * signal, slopes, offset)
 
-    @cached_property
-    def _in_float64(self) -> tuple[Floats, Floats]:
-        """The rows, so extended that one product gives squared distances, and the coefficients.
+    def extended_rows(self) -> Floats:
+        """[inputs + 2, rows]: so extended that one product gives squared distances.
 
-        Those have large entries of both signs, and in float32 a row's fill would vary with its batch.
+        The coefficients have large entries of both signs, so in float32 a row's fill would vary with its batch.
         """
         rows = self.rows.astype(float).T
         squares = np.square(rows).sum(0) + LEAST_SQUARED_DISTANCE
-        return np.vstack([-2 * rows, np.ones_like(squares), squares]), self.coefficients.astype(float)
+        return np.vstack([-2 * rows, np.ones_like(squares), squares])
 
     def predict(self, batch: Batch, rows: Indices) -> Floats:
-        if batch.suits_twins and (twin := twin_of(self)):
+        if not uses_torch(batch.device) and (twin := twin_of(self)):
             return twin.predict(batch, rows)
         inputs = (batch.completed.features[rows][:, self.chosen] - self.centre).clip(-INPUT_LIMIT, INPUT_LIMIT)
         scaled = inputs * self.lengths
         extended = to_device(np.column_stack([scaled, np.square(scaled).sum(1), np.ones(len(rows))]), batch.device)
-        known, coefficients = (to_device(part, batch.device) for part in self._in_float64)
+        known = to_device(self.extended_rows(), batch.device)
+        coefficients = to_device(self.coefficients.astype(float), batch.device)
         xp, found = library(extended), to_device(inputs @ self.slopes + self.offset, batch.device)
         step = max(1, elements_at_once(batch.device) // (16 * len(coefficients)))
         for start in range(0, len(rows), step):
