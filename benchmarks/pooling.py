@@ -7,18 +7,26 @@ import argparse
 
 import numpy as np
 
+from benchmarks.markdown import print_table
 from tests.scenarios import SCENARIOS, pooled_sample
+
+
+def measure(name: str, samples: int, effort: str) -> dict[str, object]:
+    pooled, true = zip(*(pooled_sample(SCENARIOS[name], seed, effort) for seed in range(samples)), strict=True)
+    low, high = np.array([own.interval for own in pooled]).T
+    errors = np.array([own.estimate for own in pooled]) / true - 1
+    return {
+        "Scenario": f"`{name}`",
+        "Bias": f"{errors.mean():+.3f} ± {errors.std() / np.sqrt(samples):.3f}",
+        "Coverage": np.mean((low <= true) & (true <= high)),
+        "Width": np.mean(high - low),
+    }
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=f"default: {', '.join(SCENARIOS)}")
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS), help=f"default: {', '.join(SCENARIOS)}")
     parser.add_argument("--samples", type=int, default=100)
     parser.add_argument("--effort", default="balanced")
     arguments = parser.parse_args()
-    for name in arguments.scenarios or SCENARIOS:
-        samples = [pooled_sample(SCENARIOS[name], seed, arguments.effort) for seed in range(arguments.samples)]
-        true = samples[0][1]
-        low, high = np.array([pooled.interval for pooled, _ in samples]).T
-        bias = np.mean([pooled.estimate for pooled, _ in samples]) / true - 1
-        coverage = np.mean((low <= true) & (true <= high))
-        print(f"{name}: bias={bias:+.3f} coverage={coverage:.3f} width={np.mean(high - low):.3f}", flush=True)
+    print_table(measure(name, arguments.samples, arguments.effort) for name in arguments.scenarios)

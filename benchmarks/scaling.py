@@ -1,17 +1,23 @@
-"""Time and peak memory of a training job, by the table's size: python -m benchmarks.scaling [ROWSxCOLUMNS ...]"""
+"""Time and peak memory of a training job, by the table's size: python -m benchmarks.scaling [ROWSxCOLUMNS ...]
+
+In brackets is the time relative to that of the first size.
+"""
 
 import argparse
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.markdown import duration, print_table
 from benchmarks.simulated import simulated
+from benchmarks.speed import run_job, upload
 from benchmarks.usage import measuring
-from tests.service import WAIT, job_process, serving
+from tests.service import job_process, serving
 
-SIZES = ["10000x10", "100000x10", "1000000x10", "10000x100", "10000x500"]
+SIZES = ["10000x50", "10000x500", "1000000x10"]
 
 
 def simulated_table(rows: int, columns: int, gap_share: float = 0.2) -> pd.DataFrame:
@@ -22,29 +28,34 @@ def simulated_table(rows: int, columns: int, gap_share: float = 0.2) -> pd.DataF
     return table
 
 
-def measure(folder: Path, size: str, effort: str) -> None:
-    simulated_table(*map(int, size.split("x"))).to_parquet(path := folder / "table.parquet")
-    with serving(folder) as server, path.open("rb") as file:
-        dataset = server.post("/datasets", files={"file": file}).raise_for_status().json()["id"]
+def measure(size: str, effort: str) -> dict[str, float]:
+    """Each job gets a new server, so that one's memory is not counted for the next."""
+    table = simulated_table(*map(int, size.split("x")))
+    with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as server:
+        dataset = upload(server, {"file": ("table.parquet", table.to_parquet())})
         server.model()  # waits for the worker to start
-        child = job_process(server.process)
-        idle = child.memory_info().rss / 2**20
-        with measuring(child) as used:
-            job = server.job(WAIT, dataset=dataset, method="auto", options={"effort": effort})
-            while job["status"] in ("queued", "running"):
-                job = server.look(job, WAIT)
-        assert job["status"] == "succeeded", job
-        stored = server.get(f"/models/{job['model']}").json()["size_bytes"]
-        memory = f"peak {used['MiB']:.0f} MiB (idle {idle:.0f}), model {stored / 2**20:.1f} MiB"
-        print(f"{size}, {effort}: {used['s']:.1f} s, {used['cpu s']:.1f} s of CPU, {memory}", flush=True)
+        with measuring(job_process(server.process)) as used:
+            run_job(server, dataset=dataset, method="auto", options={"effort": effort})
+    return used
+
+
+def rows(sizes: list[str], efforts: list[str]) -> Iterator[dict[str, str]]:
+    first = {}
+    for size in sizes:
+        row = {"Rows x columns": " x ".join(f"{int(count):,}" for count in size.split("x"))}
+        for effort in efforts:
+            used = measure(size, effort)
+            ratio = used["s"] / first.setdefault(effort, used["s"])
+            row |= {
+                f"`{effort}`": f"{duration(used['s'])} ({ratio:.1f})",
+                f"Memory, `{effort}`": f"{used['MiB']:,.0f} MiB",
+            }
+        yield row
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=SIZES)
-    parser.add_argument("--efforts", nargs="+", default=["fast", "balanced"])
+    parser.add_argument("--efforts", nargs="+", default=["balanced"])
     arguments = parser.parse_args()
-    for size in arguments.sizes:
-        for effort in arguments.efforts:
-            with tempfile.TemporaryDirectory() as folder:
-                measure(Path(folder), size, effort)
+    print_table(rows(arguments.sizes, arguments.efforts))

@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.bulk import measuring, serving
+from benchmarks.bulk import connected
+from benchmarks.usage import measuring
 
 PART_ROWS = 50_000
 
@@ -44,7 +45,7 @@ def write(path, rows):
 def measure(rows, form):
     with tempfile.TemporaryDirectory() as name:
         write(source := Path(name) / f"table.{form}", rows)
-        with serving(Path(name) / "store") as (client, server):
+        with connected(Path(name)) as (client, server):
             idle = server.memory_info().rss / 2**20
             with measuring(server) as figures:
                 assert client.upload(source)["row_count"] == rows

@@ -1,4 +1,4 @@
-"""Other packages' imputers on the papers' cases. Runs in an environment made from peers-requirements.txt."""
+"""Other packages' imputers on the papers' cases. Runs in an environment made from ../peers-requirements.txt."""
 
 import math
 import warnings

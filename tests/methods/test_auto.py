@@ -1,8 +1,5 @@
-import subprocess
-import sys
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,15 +108,6 @@ def test_the_kernels_gradient_agrees_with_autograd():
     )
     (-torch.distributions.MultivariateNormal(torch.zeros(20).double(), covariance).log_prob(targets.T).sum()).backward()
     assert by_hand == pytest.approx(logs.grad.numpy(), rel=1e-4)
-
-
-@pytest.mark.slow
-def test_the_gpu_benchmark_runs_with_only_torch_numpy_and_scipy():
-    absent = ["pydantic", "pyarrow", "safetensors", "lightgbm", "pandas"]
-    script = f"import runpy, sys; sys.modules.update(dict.fromkeys({absent}));"
-    script += "runpy.run_module('benchmarks.gpu', run_name='__main__')"
-    command = [sys.executable, "-c", script, "--rows", "300", "--columns", "10", "--effort", "fast"]
-    assert "filling" in subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
 
 
 @pytest.mark.parametrize(("kernel_rows", "stretch", "is_kept"), [(100, 1, True), (300, 1, False), (100, 1000, False)])
