@@ -9,20 +9,22 @@ import math
 
 import numpy as np
 
-from imputo.array_types import Floats, Indices, Mask
-from imputo.draws.conditional_samplers import ConditionalSampler, sampler_for
+from imputo.array_types import Floats, Mask
+from imputo.draws.conditional_samplers import sampler_for
 from imputo.draws.noise import RowNoise
 from imputo.draws.regressions import Regression
-from imputo.draws.terms import Basis, Design, TermTable, choose_terms
+from imputo.draws.screening import unread_columns
+from imputo.draws.terms import Basis, Choice, Design, TermTable, choose_terms
 from imputo.methods.ensemble import Budget
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.threads import ROWS_WORTH_THREADS, in_parallel
+from imputo.numerics.twins import twin_of
 from imputo.stored import stored
 
 COLUMNS_FOR_ALL_ROWS = 30
 SAMPLES = 48
-WARM_UP_ROUNDS = 8
+WARM_UP_ROUNDS, SETTLING_ROUNDS = 8, 5
 SWEEPS = 6
 RANGES_TO_A_LIMIT = 4  # how far past the observed range any draw may lie, in lengths of that range
 
@@ -60,6 +62,9 @@ class ChainedSampler:
         """Redraws the gaps of `tables`, [draws, rows, columns], in place, and the columns in this order."""
         draws, count, width = tables.shape
         mixing = _mixing(noise.seed, draws, samples=len(self.deviations[0]))
+        if twin := twin_of(self):
+            twin.refine(tables, gaps, noise, order, mixing)
+            return
         table, starts = TermTable(self.bases, tables.reshape(-1, width)), np.arange(draws)[:, None] * count
         columns = np.compress(gaps.sum(0)[order], order).tolist()
         parameters = {column: self.means[column] + mixing @ self.deviations[column] for column in columns}
@@ -84,42 +89,57 @@ def _rounds(rows: int, levels: list[int], work: float) -> int:
     return SAMPLES // 8
 
 
+class _Learner:
+    """One column's part of the chain."""
+
+    def __init__(
+        self, table: TermTable, data: Matrix, column: int, choice: Choice, in_gaps: Floats, random: np.random.Generator
+    ) -> None:
+        self.table, self.design, self.random = table, choice.design, random
+        seen, variable = np.flatnonzero(~np.isnan(data.values[:, column])), data.schema.variables[column]
+        self.sampler, order = sampler_for(
+            self.design(table, seen), data.values[seen, column], in_gaps, variable, choice
+        )
+        self.seen, self.samples = seen[order], list[Floats]()
+
+    def sample(self, count: int, rounds: int = 1) -> Regression:
+        design = self.design(self.table, self.seen)
+        self.samples += [self.sampler.sample(design, count, self.random) for _ in range(rounds)]
+        return self.sampler.regression()
+
+
 def fit_sampler(data: Matrix, completed: Floats, work: float, context: FitContext) -> ChainedSampler:
     """`completed` is the data with a first draw in the gaps."""
-    values, levels, columns = data.values, data.schema.levels, range(len(data.schema.levels))
-    variables = data.schema.variables
-    table, random = TermTable(list(map(Basis.fit, completed.T, variables)), completed), context.random()
-    observed = ~np.isnan(values)
-    missing = [np.flatnonzero(gaps) for gaps in (~observed & ~data.schema.anchored(~observed)).T]
+    values, schema, columns = np.asfortranarray(data.values), data.schema, range(len(data.schema.levels))
+    for_each, completed = in_parallel if len(values) >= ROWS_WORTH_THREADS else map, np.asfortranarray(completed)
+    bases = list(for_each(lambda column: Basis.fit(completed[:, column], schema.variables[column]), columns))
+    table, random, observed = TermTable(bases, completed, np.float32), context.random(), ~np.isnan(values)
+    missing = [np.flatnonzero(gaps) for gaps in (~observed & ~schema.anchored(~observed)).T]
+    unread = unread_columns(table, [set(schema.computed_from(column)) for column in columns])
+    rounds, randoms = _rounds(len(values), schema.levels, work), random.spawn(len(columns))
 
-    def start(column: int) -> tuple[Indices, Design, ConditionalSampler]:
-        seen = np.flatnonzero(observed[:, column])
-        choice = choose_terms(table, column, observed, data.schema.computed_from(column))
-        design, in_gaps = choice.design(table, seen), completed[missing[column], column]
-        sampler, order = sampler_for(design, values[seen, column], in_gaps, variables[column], choice)
-        return seen[order], choice.design, sampler
+    def start(column: int) -> _Learner:
+        choice, in_gaps = choose_terms(table, column, observed, unread[column]), completed[missing[column], column]
+        return _Learner(table, Matrix(values, schema), column, choice, in_gaps, randoms[column])
 
-    for_each = in_parallel if len(values) >= ROWS_WORTH_THREADS else map
-    seen, designs, samplers = zip(*for_each(start, columns), strict=True)
-    rounds, randoms, by_round = _rounds(len(values), levels, work), random.spawn(len(levels)), []
+    def sample(times: int) -> list[Regression]:
+        return list(for_each(lambda learner: learner.sample(SAMPLES // rounds, times), learners))
 
-    def sample(column: int) -> Floats:
-        return samplers[column].sample(designs[column](table, seen[column]), SAMPLES // rounds, randoms[column])
-
-    for done in range(WARM_UP_ROUNDS + rounds):
-        by_round.append(list(for_each(sample, columns)))
-        for column in data.schema.drawing_order:
-            rows = missing[column]
-            # The first rounds are still far from their modes, and would spoil the good start.
-            if len(rows) and done >= WARM_UP_ROUNDS // 2:
-                design, uniform = designs[column](table, rows)[None], random.uniform(1e-9, 1, (1, len(rows)))
-                [drawn] = samplers[column].regression().draw(design, by_round[-1][column][:1], uniform)
-                table.update(rows, column, drawn)
-        context.report((done + 1) / (WARM_UP_ROUNDS + rounds))
-    kept = [np.concatenate(samples) for samples in zip(*by_round[WARM_UP_ROUNDS:], strict=True)]
+    learners = list(for_each(start, columns))
+    # The first rounds redraw no gaps. They are still far from their modes, and would spoil the good start.
+    regressions = sample(times=SETTLING_ROUNDS)
+    for done in range(SETTLING_ROUNDS, WARM_UP_ROUNDS + rounds):
+        context.report(done / (WARM_UP_ROUNDS + rounds))
+        for column in schema.drawing_order:
+            if len(rows := missing[column]):
+                design, uniform = learners[column].design(table, rows)[None], random.uniform(1e-9, 1, (1, len(rows)))
+                parameters = learners[column].samples[-1][:1].astype(design.dtype)
+                table.update(rows, column, regressions[column].draw(design, parameters, uniform)[0])
+        regressions = sample(times=1)
+    context.report(1)
+    kept = [np.concatenate(learner.samples[WARM_UP_ROUNDS:]) for learner in learners]
     means = [samples.mean(0) for samples in kept]
     deviations = [(samples - mean).astype(np.float32) for samples, mean in zip(kept, means, strict=True)]
     low, high = np.nanmin(values, 0), np.nanmax(values, 0)
     limits = np.array([low - RANGES_TO_A_LIMIT * (high - low), high + RANGES_TO_A_LIMIT * (high - low)])
-    regressions = [sampler.regression() for sampler in samplers]
-    return ChainedSampler(table.bases, list(designs), regressions, means, deviations, limits)
+    return ChainedSampler(bases, [learner.design for learner in learners], regressions, means, deviations, limits)

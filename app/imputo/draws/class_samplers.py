@@ -12,7 +12,7 @@ from imputo.draws.number_sampler import NumberSampler
 from imputo.draws.regressions import Classes, Cumulative
 from imputo.draws.terms import Choice
 from imputo.numerics.cumulative import CumulativeFit
-from imputo.numerics.laplace import STEP_LENGTHS, Laplace, softplus, weighted_gram
+from imputo.numerics.laplace import STEP_LENGTHS, Laplace, softplus, times, weighted_gram
 
 
 class CumulativeSampler:
@@ -61,13 +61,15 @@ class ChainSampler:
     def _step_of(self, rank: int, design: Floats) -> Laplace:
         terms, prior, old = design[:, self.starts[rank] :], self.horseshoes[rank].precisions(), self.modes[rank]
         chosen = np.arange(terms.shape[1]) < self.starts[rank + 1] - self.starts[rank]
-        logits = old @ terms
+        logits = times(old, terms)
         chance = 0.5 + 0.5 * np.tanh(0.5 * logits)  # This is the logistic function, at twice the speed.
         posterior = Laplace(weighted_gram(terms, (chance * (1 - chance)).clip(1e-6, 1)), prior)
-        direction = posterior.solve(terms @ (chosen - chance) - prior * old)
+        direction = posterior.solve(times(chosen - chance, terms.T) - prior * old)
         # A full step can overshoot where the classes separate, so take the best of a few lengths.
         tried = old + STEP_LENGTHS * direction
-        misfits = softplus((logits + STEP_LENGTHS * (direction @ terms)) * (1 - 2 * chosen)).sum(1)
+        against = logits + times(STEP_LENGTHS, times(direction, terms)[None])
+        against[:, : np.count_nonzero(chosen)] *= -1
+        misfits = softplus(against).sum(1, dtype=float)
         best = (misfits + np.square(tried) @ prior / 2).argmin()
         self.modes[rank], posterior.misfit = tried[best], misfits[best]
         return posterior

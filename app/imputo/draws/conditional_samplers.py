@@ -50,7 +50,7 @@ def sampler_for(
     needed = np.bincount(np.searchsorted(distinct, in_gaps[np.isin(in_gaps, distinct)]), minlength=len(counts))
     ranked = np.lexsort((-needed - GAPS_TO_REORDER * counts / len(values), ~spikes))
     order = ranked.argsort()[inverse].argsort(kind="stable")
-    design, values, classes = design[:, order], values[order], distinct[ranked]
+    design, values, classes = design.take(order, 1), values[order], distinct[ranked]
     heaps, heaped = classes[: spikes.sum()], counts[spikes].sum()
 
     repeats = len(values) >= ROWS_FOR_A_VALUE * len(distinct)

@@ -51,7 +51,7 @@ class Reach:
         """
         ends, slopes = [], []
         for terms, pilot in zip(known, pilots, strict=True):
-            ordered = terms[:, terms[0].argsort()]
+            ordered = terms.take(terms[0].argsort(), 1)
             ends.append(ordered[:, [0, -1]].T)
             slopes.append([_slopes(ordered, pilot), _slopes(ordered[:, ::-1], pilot)])
         at_edges = np.stack(ends, 1)
@@ -59,8 +59,8 @@ class Reach:
 
     def straighten(self, design: Floats, lines: Floats) -> None:
         """Rewrites the curves of the rows beyond an edge, in place. `lines` is [predictors, rows]."""
-        beyond = lines - lines.clip(*self.edges)
-        predictors, rows = beyond.nonzero()
+        beyond = lines - lines.clip(*self.edges.astype(lines.dtype))
+        predictors, rows = np.divmod(np.flatnonzero(beyond != 0), beyond.shape[1])
         if len(rows):
             distance = beyond[predictors, rows]
             at = (distance > 0).astype(int), predictors

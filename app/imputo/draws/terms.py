@@ -7,7 +7,7 @@ so that a regression's terms are copied as whole lines.
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, combinations
+from itertools import accumulate, chain, combinations, groupby
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,10 @@ import numpy as np
 from imputo.array_types import Floats, Indices, Mask
 from imputo.draws.reach import Reach
 from imputo.numerics.backend import ELEMENTS_IN_CACHE
+from imputo.numerics.laplace import times, weighted_gram
 from imputo.numerics.matrix import standard_scale
 from imputo.numerics.power_transform import PowerTransform
+from imputo.numerics.twins import twin_of
 from imputo.schema.ordinals import ranks_of
 from imputo.schema.variables import Variable
 from imputo.stored import stored
@@ -96,11 +98,12 @@ class Basis:
 class TermTable:
     """All columns' terms for some completed rows, kept current as gaps are drawn again. The first is the intercept."""
 
-    def __init__(self, bases: list[Basis], completed: Floats) -> None:
+    def __init__(self, bases: list[Basis], completed: Floats, precision: type[np.floating] = np.float64) -> None:
         self.bases = bases
         self.starts = list(accumulate((len(basis.projection) for basis in bases), initial=1))
-        terms = [basis(column) for basis, column in zip(bases, completed.T, strict=True)]
-        self.terms = np.concatenate([np.ones((1, len(completed))), *terms])
+        self.terms: Floats = np.ones((self.starts[-1], len(completed)), precision)
+        for column, (basis, values) in enumerate(zip(bases, completed.T, strict=True)):
+            self.of(column)[:] = basis(values)
 
     def of(self, column: int) -> Floats:
         return self.terms[self.starts[column] : self.starts[column + 1]]
@@ -129,14 +132,18 @@ class Design:
     factor_ranges: Floats = field(default_factory=lambda: np.array([-FACTOR_LIMIT, FACTOR_LIMIT, 0]).reshape(3, 1, 1))
 
     def __call__(self, table: TermTable, rows: Indices) -> Floats:
-        design, count = np.zeros((len(self.terms) + self.factors.shape[1], len(rows))), len(self.terms)
+        count, precision = len(self.terms), table.terms.dtype
+        design = np.empty((count + self.factors.shape[1], len(rows)), precision)
+        if twin := twin_of(self):
+            twin.gather(table.terms, np.ascontiguousarray(rows, np.intp), design)
+            return design
         step = max(1, ELEMENTS_IN_CACHE // (8 * table.terms.shape[1]))
         for start in range(0, count, step):
             lines = self.terms[start : start + step]
             design[start : start + len(lines)] = table.terms[lines].take(rows, 1)
         if self.reach:
-            self.reach.straighten(design, table.terms[self.reach.lines[:, None], rows])
-        low, high, mean = self.factor_ranges
+            self.reach.straighten(design, table.terms[self.reach.lines].take(rows, 1))
+        low, high, mean = self.factor_ranges.astype(precision)
         strongest = design[self.strongest].clip(low, high) - mean
         np.multiply(strongest[self.factors[0]], strongest[self.factors[1]], out=design[count:])
         return design
@@ -151,21 +158,25 @@ class Choice:
 
 def ridge_residuals(design: Floats, targets: Floats, penalty: float) -> tuple[Floats, Floats]:
     """Gives the residuals of a ridge regression, and its slopes as [targets, terms]."""
-    slopes = np.linalg.solve(design @ design.T + penalty * np.eye(len(design)), design @ targets.T).T
-    return targets - slopes @ design, slopes
+    gram = weighted_gram(design, np.ones(design.shape[1])) + penalty * np.eye(len(design))
+    slopes = np.linalg.solve(gram, times(targets, design.T).T).T
+    return targets - times(slopes, design), slopes
+
+
+def ranking_penalty(rows: int) -> float:
+    return 1 + 0.01 * rows
 
 
 def _rank_terms(table: TermTable, column: int, rows: Indices, owners: dict[int, int]) -> tuple[list[int], list[int]]:
     """Ranks the straight terms, which `owners` lists with their columns, and the columns whose curves would help."""
     targets = table.terms[table.straight(column)].take(rows, 1)
     lines = table.terms[list(owners)].take(rows, 1)
-    residuals, slopes = ridge_residuals(lines, targets - targets.mean(1, keepdims=True), 1 + 0.01 * len(rows))
-    in_place = np.zeros((len(targets), table.terms.shape[1]))
-    in_place[:, rows] = residuals
-    left_over = np.square(in_place @ table.terms.T / len(rows)).sum(0).tolist()
+    residuals, slopes = ridge_residuals(lines, targets - targets.mean(1, keepdims=True), ranking_penalty(len(rows)))
+    in_place = np.zeros((table.terms.shape[1], len(targets)), table.terms.dtype)
+    in_place[rows] = residuals.T / len(rows)
     merit = dict(zip(owners, (np.square(slopes).sum(0) * np.square(lines).mean(1)).tolist(), strict=True))
     numbers = [other for other in owners.values() if not table.bases[other].indicators]
-    bend = {other: sum(left_over[term] for term in table.curves(other)) for other in numbers}
+    bend = {other: float(np.square(table.of(other)[1:] @ in_place).sum()) for other in numbers}
     for other in numbers:
         merit[table.starts[other]] += bend[other]
     numbers.sort(key=lambda other: -bend[other] - 0.05 * merit[table.starts[other]])
@@ -177,6 +188,7 @@ def _factor_ranges(factors: Floats) -> Floats:
 
     So a factor stops at the edge of the rows, unless it is unrelated to the others. Then it goes on for a while.
     """
+    factors = factors.astype(float)
     mean, deviation = factors.mean(1), factors.std(1)
     scores = (factors - mean[:, None]) / deviation[:, None].clip(min=1e-9)
     shared = np.square(scores @ scores.T / scores.shape[1])
@@ -198,7 +210,7 @@ def _reach(table: TermTable, design: Design, column: int, curved: list[int], obs
     for other in curved:
         # One wild draw in a gap must not count as a range that the regression knows.
         both = rows[observed[rows, other]]
-        known.append(table.of(other).take(both if len(both) >= ROWS_FOR_A_CURVE else rows, 1))
+        known.append(table.of(other).take(both if len(both) >= ROWS_FOR_A_CURVE else rows, 1).astype(float))
     places = np.array([[design.terms.tolist().index(term) for term in table.curves(other)] for other in curved])
     pilots = [pilot[table.starts[other] : table.starts[other + 1]] for other in curved]
     return Reach.fit([table.starts[other] for other in curved], places, known, pilots)
@@ -213,9 +225,8 @@ def choose_terms(table: TermTable, column: int, observed: Mask, passive: Collect
     others = [other for other in range(len(table.bases)) if other != column and other not in passive]
     owners = {term: other for other in others for term in table.straight(other)}
     ranked, curved = _rank_terms(table, column, rows, owners)
-    columns = sorted({owners[term] for term in ranked})
-    groups = [[term for term in ranked if owners[term] == other] for other in columns]
-    affordable = min(MOST_CURVED_COLUMNS, len(rows) // ROWS_FOR_A_CURVE)
+    groups = [list(own) for _, own in groupby(sorted(ranked, key=owners.__getitem__), owners.__getitem__)]
+    columns, affordable = len(groups), min(MOST_CURVED_COLUMNS, len(rows) // ROWS_FOR_A_CURVE)
     curved = curved[:affordable]
     for other in curved:
         untransformed, square, *bumps = table.curves(other)
@@ -227,7 +238,7 @@ def choose_terms(table: TermTable, column: int, observed: Mask, passive: Collect
     if pairs:
         design.factor_ranges = _factor_ranges(table.terms[strongest].take(rows, 1))
     if curved:
-        design.reach = _reach(table, design, column, curved, observed)
+        design = replace(design, reach=_reach(table, design, column, curved, observed))
     sizes = [1, *map(len, groups)] + [1] * len(pairs)
     group_numbers = np.arange(len(sizes))
-    return Choice(design, group_numbers.repeat(sizes), group_numbers <= len(columns))
+    return Choice(design, group_numbers.repeat(sizes), group_numbers <= columns)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from imputo.array_types import Floats, Indices
-from imputo.numerics.laplace import STEP_LENGTHS, Laplace, softplus, weighted_gram
+from imputo.numerics.laplace import STEP_LENGTHS, Laplace, softplus, times, weighted_gram
 
 THRESHOLD_PRECISION = 1e-3
 
@@ -22,7 +22,7 @@ class CumulativeFit:
 
     def _margins(self, design: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
         """Gives l and u of each row, and the widths of the inner levels."""
-        latent, thresholds = parameters[: self.terms] @ design, parameters[self.terms :]
+        latent, thresholds = times(parameters[: self.terms], design), parameters[self.terms :]
         cuts = np.concatenate([[-np.inf], thresholds, [np.inf]])
         return cuts[self.ranks] - latent, cuts[self.ranks + 1] - latent, np.diff(thresholds)
 
@@ -39,14 +39,14 @@ class CumulativeFit:
         lower_weight, upper_weight, rows = below * (1 - below), above * (1 - above), np.arange(len(lower))
         by_threshold = np.zeros((levels + 1, len(rows)))
         by_threshold[self.ranks, rows], by_threshold[self.ranks + 1, rows] = lower_weight, upper_weight
-        across = -by_threshold[1:-1] @ design.T
+        across = -times(by_threshold[1:-1], design.T)
         # The last factor of the probability pushes neighbouring thresholds apart.
         differences, odds = np.diff(np.eye(levels - 1), axis=0), np.exp(-widths) / -np.expm1(-widths)
         push = self.counts[1:-1] * odds
         among = np.diag(by_threshold[1:-1].sum(1)) + differences.T * (push * (1 + odds)) @ differences
         pull = np.bincount(self.ranks, above)[:-1] - np.bincount(self.ranks, below)[1:] + push @ differences
         curvature = np.block([[weighted_gram(design, lower_weight + upper_weight), across.T], [across, among]])
-        return np.concatenate([design @ (below - above), pull]), curvature
+        return np.concatenate([times(below - above, design.T), pull]), curvature
 
     def step(self, design: Floats, precisions: Floats) -> Laplace:
         """Takes one Newton step. `design` is [terms, rows], and `precisions` are those of the slopes' priors."""

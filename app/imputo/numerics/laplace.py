@@ -3,10 +3,13 @@
 Its precision is the curvature of the log-likelihood plus the precisions of independent normal priors.
 """
 
+from importlib import import_module
+
 import numpy as np
 from scipy.linalg import lapack
 
 from imputo.array_types import Floats
+from imputo.numerics import twins
 from imputo.numerics.backend import ELEMENTS_IN_CACHE
 
 STEP_LENGTHS = np.array([[1.0], [0.5], [0.2], [0.05], [0.0]])  # as shares of a Newton step
@@ -17,9 +20,16 @@ def softplus(logits: Floats) -> Floats:
     return logits.clip(min=0) + np.log1p(np.exp(-abs(logits).clip(0, 40)))
 
 
+def times(left: Floats, design: Floats) -> Floats:
+    """This is `left @ design` in the design's precision. NumPy would copy a whole design of float32 into float64."""
+    return left.astype(design.dtype, copy=False) @ design
+
+
 def weighted_gram(design: Floats, weights: Floats) -> Floats:
-    """`design` is [terms, rows]."""
-    roots, step = np.sqrt(weights), max(256, ELEMENTS_IN_CACHE // (8 * len(design)))
+    """`design` is [terms, rows]. Where that is float32 the answer is good to five digits, and never indefinite."""
+    if design.dtype == np.float32 and twins.IS_COMPILED:
+        return import_module(f"{__name__}_twin").gram(design, np.sqrt(weights, dtype=np.float32))
+    roots, step = np.sqrt(weights, dtype=float), max(256, ELEMENTS_IN_CACHE // (8 * len(design)))
     gram = np.zeros((len(design), len(design)))
     for start in range(0, len(roots), step):
         weighted = design[:, start : start + step] * roots[start : start + step]
