@@ -5,7 +5,7 @@ The rows that a copy leaves out decide when it stops training, and give the fina
 out by hand: for so small a network, autograd takes ten times as long.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -23,27 +23,19 @@ from imputo.calibration.error_network import (
 from imputo.calibration.features import NumberCells
 from imputo.numerics.adam import Adam
 from imputo.numerics.fit_context import FitContext
+from imputo.numerics.threads import in_parallel
+from imputo.numerics.twins import twin_of
+from imputo.stored import stored_fields
 
 COPIES = 3
 HIDDEN_UNITS = 32
 BATCH = 256
 CHECK_EVERY = 20
 CHECKED_CELLS = 3000
-CELLS_AT_ONCE = 4096
+CELLS_AT_ONCE = 2048
 LEAST_DEVIATION = 0.05
 BELL = [0.0, 0.0, -1.0, -0.5, -0.4, 0.4, 0.0, -0.6, -0.6, -0.1, 0.0]  # the outputs before training
 OUTPUTS = len(BELL)
-
-
-@dataclass(frozen=True)
-class _Batch:
-    """Each copy's own cells: [copies, cells, ...], and the errors' ends as [2, copies, cells]."""
-
-    features: Floats
-    columns: Indices
-    has_dominant: Floats
-    dominant: Floats
-    ends: Floats
 
 
 def _network_in(flat: Floats, features: int, columns: int) -> ErrorNetwork:
@@ -58,17 +50,19 @@ def _shapes(features: int, columns: int) -> list[tuple[int, int]]:
     return [(features, both), (columns, both), (HIDDEN_UNITS, HIDDEN_UNITS), (HIDDEN_UNITS, OUTPUTS), (1, OUTPUTS)]
 
 
-def _likelihood(outputs: Floats, batch: _Batch, with_gradient: bool) -> tuple[Floats, Floats]:
+def _likelihood(
+    outputs: Floats, has_dominant: Floats, dominant: Floats, ends: Floats, with_gradient: bool
+) -> tuple[Floats, Floats]:
     """Gives the chance of each error, and the gradient of its negative logarithm by the outputs."""
-    errors = distribution_from(outputs, batch.has_dominant, batch.dominant)
-    standard = errors.standardised(batch.ends)
+    errors = distribution_from(outputs, has_dominant, dominant)
+    standard = errors.standardised(ends)
     low, high = standard
     # The difference of two sigmoids is taken as a product, which keeps its digits far out in either tail.
     above_low, below_high = 1 / (1 + np.exp(low.clip(-80, 80))), 1 / (1 + np.exp(-high.clip(-80, 80)))
     between = -np.expm1((low - high).clip(-80, -1e-6))
     shares = errors.weights.copy()
     shares[:-1] *= above_low * below_high * between
-    shares[-1] *= (batch.ends[0] <= batch.dominant) & (batch.dominant <= batch.ends[1])
+    shares[-1] *= (ends[0] <= dominant) & (dominant <= ends[1])
     chance = shares.sum(0) + 1e-300
     gradient = np.empty_like(outputs)
     if with_gradient:
@@ -78,7 +72,7 @@ def _likelihood(outputs: Floats, batch: _Batch, with_gradient: bool) -> tuple[Fl
         by_logits[:] = errors.weights - shares
         by_locations[:] = -by_ends.sum(0) / errors.widths
         by_log_widths[:] = -(by_ends * standard).sum(0)
-        relative = batch.ends / (TAIL_START * errors.scale)
+        relative = ends / (TAIL_START * errors.scale)
         by_log_scale[:] = -TAIL_START * ((by_ends / errors.widths).sum(1) * relative / np.sqrt(1 + relative**2)).sum(0)
         _, _, log_widths, log_scale = split_outputs(outputs)
         by_log_widths *= log_widths == log_widths.clip(*LOG_WIDTH_RANGE)
@@ -86,21 +80,35 @@ def _likelihood(outputs: Floats, batch: _Batch, with_gradient: bool) -> tuple[Fl
     return chance, gradient
 
 
-def _losses(network: ErrorNetwork, batch: _Batch, gradient: ErrorNetwork | None = None) -> Floats:
-    """Gives each copy's mean loss. Its gradient is written into `gradient`."""
-    passed = network.run(batch.features, network.by_column[np.arange(COPIES)[:, None], batch.columns])
-    chance, by_outputs = _likelihood(passed.outputs.astype(float), batch, gradient is not None)
-    if gradient:
-        by_outputs = (by_outputs / chance.shape[1]).transpose(1, 2, 0).astype(batch.features.dtype, order="C")
-        by_second = by_outputs @ network.last.mT * (passed.second > 0)
-        by_entry = np.concatenate([by_second @ network.second.mT * (passed.first > 0), by_outputs], 2)
-        in_column = np.arange(network.by_column.shape[1])[:, None] == batch.columns[:, None]
-        gradient.by_feature[:] = batch.features.mT @ by_entry
-        gradient.by_column[:] = in_column.astype(by_entry.dtype) @ by_entry
-        gradient.second[:] = passed.first.mT @ by_second
-        gradient.last[:] = passed.second.mT @ by_outputs
-        gradient.bias[:] = gradient.by_column[..., HIDDEN_UNITS:].sum(1, keepdims=True)
-    return -np.log(chance).mean(1)
+@dataclass
+class Lessons:
+    """The held-out cells as the network reads them, with their errors' ends as [2, cells]."""
+
+    features: Floats
+    columns: Indices
+    has_dominant: Floats
+    dominant: Floats
+    ends: Floats
+
+    def losses(self, network: ErrorNetwork, at: Indices, gradient: ErrorNetwork | None = None) -> Floats:
+        """Gives each copy's mean loss on its own cells, [copies, cells]. Its gradient is written into `gradient`."""
+        if self.features.dtype == np.float32 and (twin := twin_of(self)):
+            return twin.losses(network, at, gradient)
+        features, columns = self.features[at], self.columns[at]
+        passed = network.run(features, network.by_column[np.arange(COPIES)[:, None], columns])
+        errors = self.has_dominant[at], self.dominant[at], self.ends[:, at]
+        chance, by_outputs = _likelihood(passed.outputs.astype(float), *errors, gradient is not None)
+        if gradient:
+            by_outputs = (by_outputs / chance.shape[1]).transpose(1, 2, 0).astype(features.dtype, order="C")
+            by_second = by_outputs @ network.last.mT * (passed.second > 0)
+            by_entry = np.concatenate([by_second @ network.second.mT * (passed.first > 0), by_outputs], 2)
+            in_column = np.arange(network.by_column.shape[1])[:, None] == columns[:, None]
+            gradient.by_feature[:] = features.mT @ by_entry
+            gradient.by_column[:] = in_column.astype(by_entry.dtype) @ by_entry
+            gradient.second[:] = passed.first.mT @ by_second
+            gradient.last[:] = passed.second.mT @ by_outputs
+            gradient.bias[:] = gradient.by_column[..., HIDDEN_UNITS:].sum(1, keepdims=True)
+        return -np.log(chance).mean(1)
 
 
 def _untrained(
@@ -148,30 +156,34 @@ def _train(
     """Leaves in `flat` the parameters with which each copy did best on its own part."""
     features = model.standardised(cells.features, cells.columns).astype(flat.dtype)
     network, random = model.network, context.random()
-
-    def batch(at: Indices) -> _Batch:
-        return _Batch(features[at], cells.columns[at], cells.domain.has_dominant[at], cells.dominant[at], ends[:, at])
-
+    lessons = Lessons(features, cells.columns, cells.domain.has_dominant, cells.dominant, ends)
     if len(np.unique(part)) < COPIES:
         return
     steps = min(most_steps, 80 + len(part) // 50)
     learning = np.stack([random.choice(np.flatnonzero(part != copy), (steps, BATCH)) for copy in range(COPIES)], 1)
     count = min(CHECKED_CELLS, 5 * most_steps, int(np.bincount(part).max()))
-    checked = batch(np.array([np.resize(random.permutation(np.flatnonzero(part == c)), count) for c in range(COPIES)]))
-    best, least, last_gain = flat.copy(), _losses(network, checked), 0
+    checked = np.array([np.resize(random.permutation(np.flatnonzero(part == c)), count) for c in range(COPIES)])
+    best, least, last_gain = flat.copy(), lessons.losses(network, checked), 0
     optimiser, slopes = Adam(flat), np.zeros_like(flat)
     gradient = _network_in(slopes, features.shape[1], len(model.means))
     for step, at in enumerate(learning, 1):
-        _losses(network, batch(at), gradient)
+        lessons.losses(network, at, gradient)
         optimiser.step(slopes, 0.012 * min(1.0, 2 * (1.01 - step / steps)))
         if step % CHECK_EVERY == 0 or step in (5, 10, steps):
-            loss = _losses(network, checked)
+            loss = lessons.losses(network, checked)
             context.record("Calibration: loss on left-out cells", float(loss.mean()))
             if (better := loss < least).any():
                 best[better], least[better], last_gain = flat[better], loss[better], step
             if step - last_gain > 5 * CHECK_EVERY:
                 break
     flat[:] = best
+
+
+def _levels(model: NumberCalibration, copy: int, cells: NumberCells, ends: Floats) -> Floats:
+    """Gives the levels of the errors' two ends, in the distributions that one copy gives them."""
+    alone = replace(model, network=ErrorNetwork(*(layer[[copy]] for layer in stored_fields(model.network).values())))
+    below = alone.errors(cells).below(np.concatenate([ends, cells.edges(of_truth=True)]))[:, 0]
+    return truncated(below[:2], *below[2:])
 
 
 def fit_numbers(
@@ -194,11 +206,10 @@ def fit_numbers(
     _train(model, flat, cells, ends, part, most_steps, context)
     model.network = _network_in(flat.astype(float), cells.features.shape[1], columns)
     rank = context.random().random(len(part))
-    for at in np.array_split(np.arange(len(part)), len(part) // CELLS_AT_ONCE + 1):
-        own = cells.take(at)
-        points = np.concatenate([ends[:, at], own.edges(of_truth=True)])
-        below = model.errors(own).below(points)[:, part[at], np.arange(len(at))]
-        low, high = truncated(below[:2], *below[2:])
+    by_copy = (np.flatnonzero(part == copy) for copy in range(COPIES))
+    pieces = [own[start : start + CELLS_AT_ONCE] for own in by_copy for start in range(0, len(own), CELLS_AT_ONCE)]
+    levels = in_parallel(lambda at: _levels(model, part[at[0]], cells.take(at), ends[:, at]), pieces)
+    for at, (low, high) in zip(pieces, levels, strict=True):
         rank[at] = low + rank[at] * (high - low)
     found = np.searchsorted(np.sort(rank), model.stated, side="right") / len(rank)
     trust = len(rank) / repeats / (len(rank) / repeats + 100)

@@ -21,8 +21,10 @@ from imputo.numerics.matrix import Matrix
 FEWEST_ROWS = 40
 FEWEST_UNITS = 15  # A larger group than such a part of the table is a kind of row, which will recur in use.
 PROBES, COMPARED_ROWS, COMPARED_COLUMNS = 128, 2000, 32
+PROBES_AT_ONCE = 16
 MOST_SHARED_COLUMNS = 12
 LEVELS = 18  # The level 0 stands for a gap in either cell.
+EXPONENT_OF_ONE, MANTISSA_BITS = 127, 23  # in float32
 PRIOR_PAIRS = 8
 LEAST_INFORMATION = 0.35  # in nats, for a column to count as shared
 LEAST_CLEARANCE = 0.6  # the log of how many times nearer the copies are than the line has them
@@ -60,7 +62,8 @@ class _Ranks(NamedTuple):
     def agreement(self, column: int, left: Indices, right: Indices) -> Indices:
         low, high = self.low[column], self.high[column]
         between = np.maximum(high[left], high[right]) - np.minimum(low[left], low[right])
-        levels = (1 - np.frexp(between)[1]).clip(0, LEVELS - 1).astype(np.uint8)
+        halvings = EXPONENT_OF_ONE - (between.view(np.int32) >> MANTISSA_BITS)
+        levels = halvings.clip(0, LEVELS - 1).astype(np.uint8)
         if self.is_category[column]:
             return np.where(low[left] == low[right], levels, levels.clip(max=1))
         return levels
@@ -95,13 +98,26 @@ def _surprises(usual: Floats) -> Floats:
     return np.append(0, np.log(2) * halvings[1:]).astype(np.float32)
 
 
+def _best_without_each(levels: Indices, weights: list[Floats], probes: Indices) -> Indices:
+    """[columns, probes]: the row that scores highest by all other columns."""
+    parts = np.empty(levels.shape, np.float32)
+    for own, weight, part in zip(levels, weights, parts, strict=True):
+        weight.take(own, out=part, mode="clip")  # The default mode works on a copy.
+    scores = parts.sum(0)
+    scores[np.arange(len(probes)), probes] = -np.inf
+    return np.subtract(scores, parts, out=parts).argmax(2)
+
+
 def _learn_weights(levels: Indices, usual: list[Floats], probes: Indices) -> tuple[list[Floats], Floats]:
     """Also gives each column's information: the mean weight of its level among the pairs that the others chose."""
     weights, information, each = list(map(_surprises, usual)), np.zeros(len(levels)), np.arange(len(probes))
     for done in range(3):
-        scores = _scores(levels, weights, probes)
-        for column, own in enumerate(levels):
-            chosen = own[each, (scores - weights[column].take(own)).argmax(1)]
+        best = [
+            _best_without_each(levels[:, at], weights, probes[at])
+            for at in np.split(each, range(PROBES_AT_ONCE, len(each), PROBES_AT_ONCE))
+        ]
+        for column, (own, rows) in enumerate(zip(levels, np.concatenate(best, 1), strict=True)):
+            chosen = own[each, rows]
             learned = _weights(chosen, usual[column])
             information[column] = learned[chosen].sum() / (np.count_nonzero(chosen) + PRIOR_PAIRS)
             # Early rounds keep some of the surprise, or a few shared columns among many would never stand out.

@@ -15,6 +15,7 @@ from imputo.stored import stored
 
 BY_CHANCE = 1e-4
 MOST_EXCESS = 1e6
+SCREENED_ROWS = 32  # at each end. They rule out most pairs of columns.
 
 
 def distance_outside(values: Floats, low: Floats, high: Floats) -> Floats:
@@ -37,27 +38,33 @@ class SeenRange:
         return np.minimum((outside * self.weight).max(1), MOST_EXCESS)
 
 
-def _cut_ends(values: Floats, is_seen: Mask) -> tuple[Floats, Floats]:
+def _cut_ends(values: Floats, is_seen: Mask, by_chance: Floats) -> tuple[Floats, Floats]:
     """Gives the ends of the sorted `values` in the rows that each column has, where chance cannot explain them."""
     low, high = values[is_seen.argmax(0)], values[::-1][is_seen[::-1].argmax(0)]
     below, above = values.searchsorted(low), len(values) - values.searchsorted(high, "right")
-    counts = is_seen.sum(0)
-    by_chance = math.log(BY_CHANCE) / np.log1p(-counts.clip(min=1) / (len(values) + 1))
-    by_chance[counts < FEWEST_PAIRS] = np.inf
     return np.where(below > by_chance, low, -np.inf), np.where(above > by_chance, high, np.inf)
+
+
+def _may_be_cut(first_rows: Mask, by_chance: Floats) -> Mask:
+    return ~first_rows.any(0) | (first_rows.argmax(0) > by_chance)
 
 
 def find_seen_ranges(data: Matrix, dependence: Floats) -> list[SeenRange]:
     is_seen, is_number = ~np.isnan(data.values), ~data.schema.has_levels
+    pairs = (is_seen.T.astype(np.float32) @ is_seen.astype(np.float32)).astype(float)
     found: dict[int, list[tuple[int, float, float, float]]] = {}
     for other in np.flatnonzero(is_number & is_seen.any(0)).tolist():
-        rows = data.values[:, other].argsort()[: is_seen[:, other].sum()]  # The gaps sort last.
-        values, together = data.values[rows, other], is_seen[rows]
-        low, high = _cut_ends(values, together)
-        is_cut = is_number & (dependence[:, other] > 0) & (np.isfinite(low) | np.isfinite(high))
-        for column in np.flatnonzero(is_cut).tolist():
-            deviation = values[together[:, column]].std() or values.std()
+        rows = data.values[:, other].argsort()[: int(pairs[other, other])]  # The gaps sort last.
+        by_chance = math.log(BY_CHANCE) / np.log1p(-pairs[other].clip(min=1) / (len(rows) + 1))
+        ends = [_may_be_cut(is_seen[end[:SCREENED_ROWS]], by_chance) for end in (rows, rows[::-1])]
+        likely = np.flatnonzero(
+            is_number & (dependence[:, other] > 0) & (pairs[other] >= FEWEST_PAIRS) & np.any(ends, 0)
+        )
+        values, together = data.values[rows, other], is_seen[rows[:, None], likely]
+        lows, highs = _cut_ends(values, together, by_chance[likely])
+        for place in np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)).tolist():
+            column, deviation = int(likely[place]), values[together[:, place]].std() or values.std()
             found.setdefault(column, []).append(
-                (other, low[column], high[column], dependence[column, other] / deviation)
+                (other, lows[place], highs[place], dependence[column, other] / deviation)
             )
     return [SeenRange(column, *map(np.array, zip(*ranges, strict=True))) for column, ranges in found.items()]
