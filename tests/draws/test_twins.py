@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from scipy.special import ndtri
 
 from imputo.draws.chained import fit_sampler
 from imputo.draws.noise import RowNoise
@@ -52,6 +53,12 @@ def test_the_twin_draws_what_the_array_code_draws(monkeypatch):
     by_twin = refined(sampler())
     monkeypatch.setattr(twins, "IS_COMPILED", False)
     np.testing.assert_allclose(by_twin, refined(sampler()), rtol=1e-8, atol=1e-9)
+
+
+def test_normal_noise_is_the_quantile_of_the_uniform():
+    noise, rows = RowNoise.of(0, map(str, range(1001)), np.zeros((1001, 1))), np.arange(1001)
+    expected = [ndtri(noise.uniform(rows, 20, column, stage=2)) for column in range(3)]
+    np.testing.assert_allclose(noise.normal(20, 3, stage=2), expected, rtol=1e-12, atol=1e-14)
 
 
 def test_a_draw_depends_on_neither_the_other_rows_nor_the_other_draws():

@@ -176,7 +176,7 @@ VECTORISED void redraw(
     FOR(sweep, sweeps) FOR(gap, gap_count) {
         const Column *own = columns + gaps[gap];
         Lanes uniform;
-        uniforms(state, first_draw, gaps[gap], sweep + 1, uniform);
+        EACH_LANE uniform[lane] = random_level(state, first_draw + lane, gaps[gap], sweep + 1);
         set_design(&own->design, table, work);
         ptrdiff_t terms = own->design.term_count + own->design.products;
         draw(&own->regression, work, terms, parameters + own->first_parameter, uniform, values[gaps[gap]]);

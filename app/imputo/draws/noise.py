@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from imputo.array_types import Floats, Indices
+from imputo.numerics.twins import twin_of
 
 Words = NDArray[np.uint64]
 
@@ -40,6 +42,12 @@ class RowNoise:
         counters = np.arange(draws, dtype=np.uint64) + np.uint64((stage << 48) + (column << 24))
         words = _mix(self.states[rows] ^ _mix(counters)[:, None])
         return ((words >> np.uint64(12)) + 0.5) / 2**52
+
+    def normal(self, draws: int, columns: int, stage: int) -> Floats:
+        """[columns, draws, rows]: the normal scores of all uniform numbers."""
+        if twin := twin_of(self):
+            return twin.normal(draws, columns, stage)
+        return ndtri([self.uniform(np.arange(len(self.states)), draws, column, stage) for column in range(columns)])
 
 
 def choose(probabilities: Floats, uniform: Floats) -> Floats:

@@ -1,4 +1,4 @@
-/* A row's random numbers, with one draw in each lane. */
+/* A row's random numbers, as in noise.py. */
 #include "imputo/numerics/lanes.h"
 
 INLINE uint64_t mixed(uint64_t word) {
@@ -8,11 +8,9 @@ INLINE uint64_t mixed(uint64_t word) {
     return word ^ (word >> 31);
 }
 
-INLINE void uniforms(uint64_t state, uint64_t first_draw, uint64_t column, uint64_t stage, Lanes uniform) {
-    EACH_LANE {
-        uint64_t word = mixed(state ^ mixed(first_draw + lane + (stage << 48) + (column << 24)));
-        uniform[lane] = (from_bits(bits_of(1) | word >> 12) - 1) + 0x1p-53;
-    }
+INLINE double random_level(uint64_t state, uint64_t draw, uint64_t column, uint64_t stage) {
+    uint64_t word = mixed(state ^ mixed(draw + (stage << 48) + (column << 24)));
+    return (from_bits(bits_of(1) | word >> 12) - 1) + 0x1p-53;
 }
 
 /* The normal quantile by Wichura's algorithm AS 241 (1988): ratios of polynomials for the centre and for the tails. */
@@ -46,4 +44,20 @@ INLINE double normal_score(double level) {
     double centred = level - 0.5, root = sqrt(-lane_log(at_most(level, 1 - level)));
     double ratio = of_part(0, centred, root) / of_part(1, centred, root);
     return fabs(centred) <= 0.425 ? centred * ratio : copysign(ratio, centred);
+}
+
+/* `scores` is [columns, draws, rows]. */
+VECTORISED void set_normals(
+    const uint64_t *states, ptrdiff_t rows, ptrdiff_t draws, ptrdiff_t columns, uint64_t stage, double *scores
+) {
+    for (ptrdiff_t first = 0; first < rows; first += LANES) {
+        ptrdiff_t count = rows - first < LANES ? rows - first : LANES;
+        uint64_t own[LANES] = {0};
+        memcpy(own, states + first, count * sizeof(uint64_t));
+        FOR(column, columns) FOR(draw, draws) {
+            Lanes found;
+            EACH_LANE found[lane] = normal_score(random_level(own[lane], draw, column, stage));
+            FOR(lane, count) scores[(column * draws + draw) * rows + first + lane] = found[lane];
+        }
+    }
 }

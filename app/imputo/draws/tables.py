@@ -5,7 +5,7 @@ each one's quantile function.
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from imputo.array_types import Floats
 from imputo.calibration.predictive import PredictiveDistribution
@@ -40,14 +40,14 @@ def draw_tables(
 ) -> Floats:
     """[draws, rows, columns]"""
     batch, numbers = distribution.batch, distribution.numbers
-    tables, (rows, columns) = np.tile(batch.values, (count, 1, 1)), batch.values.shape
+    tables = np.tile(batch.values, (count, 1, 1))
     for column, probabilities in distribution.probabilities.items():
         at = batch.rows_of(column)
         tables[:, at, column] = choose(probabilities, noise.uniform(at, count, column, stage=0))
     numeric = slice(None), batch.rows[batch.numbers], batch.columns[batch.numbers]
     if numbers:
-        uniform = np.stack([noise.uniform(np.arange(rows), count, column, stage=0) for column in range(columns)], 2)
-        levels = ndtr(ndtri(uniform) @ distribution.calibration.copula.T)[numeric]
+        scores = np.tensordot(distribution.calibration.copula, noise.normal(count, tables.shape[2], stage=0), 1)
+        levels = ndtr(scores.transpose(1, 2, 0)[numeric])
         # The far tail of the calibrated distribution is conjecture, and one draw from it could swamp a mean.
         tables[numeric] = numbers.quantiles(levels.clip(1e-3, 1 - 1e-3))
     if sampler:
