@@ -34,9 +34,10 @@ def _accuracy(calibrator: Calibrator, column: int, simple_fills: Sequence[Floats
 
 def assess(calibrator: Calibrator, column: int, imputed: Floats, simple_fills: Sequence[Floats] = ()) -> ColumnEvidence:
     """`simple_fills` are what baselines that know of related rows make of the held-out cells."""
+    random = calibrator.randoms[column]
 
     def sample(cells: np.ndarray) -> np.ndarray:
-        return calibrator.random.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False)
+        return random.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False)
 
     at = sample(np.flatnonzero(calibrator.held_out[column].typical))
     fill, certainty, intervals = calibrator.fills(column, at, with_intervals=True)

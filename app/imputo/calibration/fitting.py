@@ -20,6 +20,7 @@ from imputo.calibration.predictive import Calibration
 from imputo.calibration.training_range import TrainingRange
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix, observed
+from imputo.numerics.threads import in_parallel
 
 
 class ErrorPrior(NamedTuple):
@@ -47,10 +48,6 @@ def _copula(ranks: Floats, trials: Indices, columns: Indices, width: int) -> Flo
     return np.linalg.cholesky(covariance) / np.sqrt(covariance.diagonal())[:, None]
 
 
-def _number_cells(domains: Domains, columns: Indices, cells: HeldOut, blended: Floats) -> NumberCells:
-    return NumberCells.of(domains, columns, blended[:, 0], cells.estimates[..., 0], cells.signals, cells.gap_share)
-
-
 def _blurred(truth: Floats, domain: Domain, random: np.random.Generator) -> tuple[Floats, Floats]:
     """Gives a range for each true value.
 
@@ -69,7 +66,12 @@ class Calibrator:
     def __init__(
         self, data: Matrix, held_out: list[HeldOut], most_steps: int, context: FitContext, prior: ErrorPrior = ROW_WISE
     ) -> None:
-        self.observed, self.held_out, self.random = list(map(observed, data.values.T)), held_out, context.random()
+        self.observed, self.held_out, self.random = (
+            list(map(observed, data.values.T.copy())),
+            held_out,
+            context.random(),
+        )
+        self.randoms = self.random.spawn(len(held_out))  # so that the columns can be assessed side by side
         blend, self.blended = Blend.fit(held_out)
         self.schema, levels = data.schema, data.schema.levels
         errors = [blended[:, 0] - cells.truth for blended, cells in zip(self.blended, held_out, strict=True)]
@@ -84,11 +86,19 @@ class Calibrator:
         features = category_features(cells.estimates, cells.signals, cells.gap_share)
         return CategoryCalibration.fit(self.blended[column], features, cells.truth, cells.repeats)
 
+    def _number_cells(self, column: int, at: Indices | slice) -> NumberCells:
+        cells, blended = self.held_out[column], self.blended[column][at, 0]
+        known = blended, cells.estimates[at, :, 0], cells.signals[at], cells.gap_share[at]
+        return NumberCells.of(self.calibration.domains, np.full(len(blended), column), *known)
+
     def _add_numbers(self, numeric: list[int], most_steps: int, context: FitContext, slope: float) -> None:
         calibration, width = self.calibration, len(self.held_out)
         held = joined([self.held_out[column] for column in numeric])
         columns = np.repeat(numeric, [len(self.held_out[column].truth) for column in numeric])
-        cells = _number_cells(calibration.domains, columns, held, np.concatenate([self.blended[j] for j in numeric]))
+        # One column at a time stays in the cache.
+        parts = in_parallel(lambda column: self._number_cells(column, slice(None)), numeric)
+        by_field = zip(*((own.centre, own.features, own.dominant) for own in parts), strict=True)
+        cells = NumberCells(columns, calibration.domains.of(columns), *map(np.concatenate, by_field))
         ends = cells.as_errors(*_blurred(held.truth, cells.domain, self.random))
         calibration.numbers, ranks = fit_numbers(
             cells, ends, width, held.group, held.repeats, most_steps, context, slope
@@ -97,13 +107,14 @@ class Calibrator:
 
     def fills(self, column: int, at: Indices, with_intervals: bool) -> tuple[Floats, Floats, Floats | None]:
         """Gives the fills of some held-out cells, their certainty, and a number's 90% intervals."""
-        calibration, cells, blended = self.calibration, self.held_out[column].take(at), self.blended[column][at]
+        calibration = self.calibration
         if category := calibration.categories[column]:
+            cells, blended = self.held_out[column].take(at), self.blended[column][at]
             features = category_features(cells.estimates, cells.signals, cells.gap_share)
             probabilities = category.apply(blended, features, np.zeros(len(at)))
             return probabilities.argmax(1).astype(float), probabilities.max(1), None
         assert calibration.numbers
-        numbers = _number_cells(calibration.domains, np.full(len(at), column), cells, blended)
+        numbers = self._number_cells(column, at)
         distribution = NumberDistribution(calibration.numbers, numbers, calibration.numbers.errors(numbers))
         fill, intervals = numbers.domain.obey(distribution.means()), None
         if with_intervals:

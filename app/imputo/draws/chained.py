@@ -97,9 +97,8 @@ class _Learner:
     ) -> None:
         self.table, self.design, self.random = table, choice.design, random
         seen, variable = np.flatnonzero(~np.isnan(data.values[:, column])), data.schema.variables[column]
-        self.sampler, order = sampler_for(
-            self.design(table, seen), data.values[seen, column], in_gaps, variable, choice
-        )
+        values = data.values[seen, column]
+        self.sampler, order = sampler_for(lambda at: self.design(table, seen[at]), values, in_gaps, variable, choice)
         self.seen, self.samples = seen[order], list[Floats]()
 
     def sample(self, count: int, rounds: int = 1) -> Regression:

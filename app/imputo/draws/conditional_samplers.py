@@ -5,6 +5,8 @@ level may go its own way, as "no dose" or "neither agree nor disagree" can. So t
 Akaike's criterion (1974), with one that splits off the spikes first, and with one that splits off every level.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from imputo.array_types import Floats, Indices, Mask
@@ -40,9 +42,10 @@ def _best(candidates: list[ChainSampler | CumulativeSampler], design: Floats) ->
 
 
 def sampler_for(
-    design: Floats, values: Floats, in_gaps: Floats, variable: Variable, choice: Choice
+    design_of: Callable[[Indices], Floats], values: Floats, in_gaps: Floats, variable: Variable, choice: Choice
 ) -> tuple[ConditionalSampler, Indices]:
-    """`in_gaps` has the first draws of the column. It also gives the order in which the sampler wants the rows."""
+    """`in_gaps` has the first draws of the column. It also gives the order in which the sampler wants the rows,
+    and asks `design_of` for their design in that order."""
     distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     spikes = np.zeros(len(counts), bool) if variable.levels else find_spikes(counts)
     # The classes that the gaps need most come first in a chain. Their regressions learn from the rows nearest to the
@@ -50,7 +53,7 @@ def sampler_for(
     needed = np.bincount(np.searchsorted(distinct, in_gaps[np.isin(in_gaps, distinct)]), minlength=len(counts))
     ranked = np.lexsort((-needed - GAPS_TO_REORDER * counts / len(values), ~spikes))
     order = ranked.argsort()[inverse].argsort(kind="stable")
-    design, values, classes = design.take(order, 1), values[order], distinct[ranked]
+    design, values, classes = design_of(order), values[order], distinct[ranked]
     heaps, heaped = classes[: spikes.sum()], counts[spikes].sum()
 
     repeats = len(values) >= ROWS_FOR_A_VALUE * len(distinct)

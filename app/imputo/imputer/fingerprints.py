@@ -29,8 +29,10 @@ def fingerprints(values: Floats) -> np.ndarray:
 
 def rare_and_common_rows(values: Floats) -> tuple[np.ndarray, np.ndarray]:
     """Gives the sorted fingerprints of the rows that new data would hardly repeat by chance, and of the others."""
-    expected_copies = np.full(len(values), float(len(values)))
+    expected_copies, values = np.full(len(values), float(len(values))), np.asfortranarray(values)
     for cells in values.T:
+        if (expected_copies < RARE_BELOW).all():  # Further columns only make a row rarer.
+            break
         _, value, counts = np.unique(_bits(cells), return_inverse=True, return_counts=True)
         expected_copies *= counts[value] / len(values)
     found, is_rare = fingerprints(values), expected_copies < RARE_BELOW

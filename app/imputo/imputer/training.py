@@ -13,6 +13,7 @@ from imputo.imputer.fingerprints import rare_and_common_rows
 from imputo.methods.ensemble import Plan
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
+from imputo.numerics.threads import in_parallel
 
 ROWS_FOR_EVIDENCE = 1000
 
@@ -37,7 +38,7 @@ def train(plan: Plan, data: Matrix, context: FitContext) -> tuple[Core, Evidence
     core = Core(ensemble, calibrator.calibration, None)
     sample = data.sample(sampler_rows(budget, len(held_out)) if has_sampler else ROWS_FOR_EVIDENCE, context)
     fills, completed = _fill_own_gaps(core, sample, has_sampler, context)
-    columns = [assess(calibrator, column, own) for column, own in enumerate(fills)]
+    columns = list(in_parallel(lambda column: assess(calibrator, column, fills[column]), range(len(fills))))
     evidence = Evidence(columns, dict(context.curves), *rare_and_common_rows(data.values))
     if has_sampler:
         core.sampler = fit_sampler(sample, completed, budget.sampler_work, context.part(fits_end, 1))
