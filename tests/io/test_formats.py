@@ -116,9 +116,9 @@ def test_xlsx_cells_are_read_as_they_show():
         (lambda: json.dumps([{str(row): 1} for row in range(2001)]), "2,000 columns"),
         (lambda: "a,b\n1," + "x" * 1_000_001 + "\n", "Line 2.*1,000,000 characters"),
         (lambda: json.dumps([{"a": "x" * 1_000_001}]), "Row 1, column 'a'.*1,000,000 characters"),
-        (lambda: "a,b\n1,2,3\n" + "1,2\n" * 11_000_000, "10,000,000 lines"),
+        (lambda: "a,b\n1,2,3\n" + "\n" * 101_000_000, "100,000,000 lines"),
         (lambda: as_parquet(pa.table({"a": ["x" * 1_000_001]})), "1,000,000 characters"),
-        (lambda: as_parquet(pa.table({"a": pa.nulls(10_000_001)})), "10,000,000 rows"),
+        (lambda: as_parquet(pa.table({"a": pa.nulls(100_000_001)})), "100,000,000 rows"),
         (
             lambda: as_parquet(
                 pa.table({"a": pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 10**6])}), store_schema=False

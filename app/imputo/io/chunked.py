@@ -58,6 +58,11 @@ class ChunkedTable(Table):
         columns = {name: self.columns.piece(name, number) for name in self.columns}
         return Table(columns, stop - start, self.metadata, start, self.columns.read_json_rows(number))
 
+    def top(self, most_rows: int) -> "ChunkedTable":
+        """The first stored chunks, as many as have no more than these rows."""
+        starts = self.columns.starts[: max(2, bisect_right(self.columns.starts, most_rows))]
+        return ChunkedTable(replace(self.columns, starts=starts), starts[-1], self.metadata)
+
     def chunks(self, most_rows: int | None = None) -> Iterator[Table]:
         for number in range(self.stored_chunk_count):
             yield from self.stored_chunk(number).chunks(most_rows)

@@ -13,11 +13,12 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
-from imputo.errors import InvalidInputError, SetupError
+from imputo.errors import InvalidInputError, Notice, SetupError
 from imputo.io.chunked import ChunkedColumns, ChunkedTable
 from imputo.io.csv.reader import LOST_LINE_ENDS
 from imputo.io.grids.stray_rows import refuse_stray_rows
@@ -29,6 +30,8 @@ from imputo.tables.read_options import DETECT, ReadOptions
 from imputo.tables.table import Chunk, SourceMetadata
 
 FORMAT_VERSION = 1
+# Finding a type takes the whole column in memory, up to 400 bytes a row, and an upload does so in the API's process.
+MOST_TYPED_ROWS = 10_000_000
 _METADATA = TypeAdapter(SourceMetadata)
 _DAMAGED = "The dataset's file is missing or damaged. Upload the table again."
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -108,13 +111,22 @@ def open_dataset(path: Path) -> ChunkedTable:
 
 
 def summarise(path: Path) -> Summary:
-    """Looks at every cell, and refuses a table that training would refuse."""
+    """Looks at every cell, and refuses a table that training would refuse. Of a very long one, it types the top."""
     table = open_dataset(path)
     refuse_stray_rows(table, unlabelled_too=True)
-    columns, notices = [], list(table.notices)
-    for typed in each_typed(table, {}):
-        columns.append({"name": typed.column.name, "type": typed.column.type, "missing_count": typed.missing_count})
+    top, columns, notices = table.top(MOST_TYPED_ROWS), [], list(table.notices)
+    for typed in each_typed(top, {}):
+        column = typed.column
+        rest = (table.columns.piece(column.name, at) for at in range(top.stored_chunk_count, table.stored_chunk_count))
+        missing = typed.missing_count + sum(int(np.isnan(column.lenient_values(cells)).sum()) for cells in rest)
+        columns.append({"name": column.name, "type": column.type, "missing_count": missing})
         notices += typed.notices
+    if top.row_count < table.row_count:
+        message = (
+            f"The types, the gap markers and these warnings come from the first {top.row_count:,} of "
+            f"{table.row_count:,} rows. A job reads them all."
+        )
+        notices.append(Notice("sampled", None, message))
     return Summary(table.row_count, columns, table.read_as, list(map(asdict, notices)))
 
 

@@ -15,6 +15,7 @@ from imputo.errors import SetupError
 from imputo.registry.errors import UnavailableError
 from imputo.registry.storage import CHUNK_BYTES
 
+SMALLEST_UPLOAD_PART, MOST_UPLOAD_PARTS = 5 * 2**20, 10_000  # as S3 demands
 # The first that is set counts.
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _SENT_AS_GIVEN = (*_ENDPOINTS, "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
@@ -80,8 +81,9 @@ class Bucket:
             raise SetupError(f"Check IMPUTO_STORAGE_URL and the AWS_* variables: {cause}") from error
 
     def put(self, key: str, source: Path) -> None:
+        part_bytes = max(SMALLEST_UPLOAD_PART, 1 + source.stat().st_size // MOST_UPLOAD_PARTS)
         with _reaching_s3():
-            self._store.put(key, source, max_concurrency=4)
+            self._store.put(key, source, chunk_size=part_bytes, max_concurrency=4)
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with _reaching_s3():

@@ -2,10 +2,10 @@
 
 from imputo.errors import TooLargeError
 
-MOST_ROWS = 10_000_000
+MOST_ROWS = 100_000_000
 MOST_SKIPPED_LINES = 100_000
 MOST_COLUMNS = 2000
-MOST_CELLS = 500_000_000
+MOST_CELLS = 2_000_000_000
 MOST_REQUEST_CELLS = 20_000_000  # of an answer of /impute, each draw counted
 MOST_REQUEST_BYTES = 2**30
 MOST_RESULT_CELLS = 5_000_000_000  # of a bulk job
