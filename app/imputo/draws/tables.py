@@ -39,19 +39,19 @@ def draw_tables(
     distribution: PredictiveDistribution, sampler: ChainedSampler | None, count: int, noise: RowNoise
 ) -> Floats:
     """[draws, rows, columns]"""
-    batch, numbers = distribution.batch, distribution.numbers
+    batch = distribution.batch
     tables = np.tile(batch.values, (count, 1, 1))
     for column, probabilities in distribution.probabilities.items():
         at = batch.rows_of(column)
         tables[:, at, column] = choose(probabilities, noise.uniform(at, count, column, stage=0))
     numeric = slice(None), batch.rows[batch.numbers], batch.columns[batch.numbers]
-    if numbers:
+    if batch.number_count:
         scores = np.tensordot(distribution.calibration.copula, noise.normal(count, tables.shape[2], stage=0), 1)
         levels = ndtr(scores.transpose(1, 2, 0)[numeric])
         # The far tail of the calibrated distribution is conjecture, and one draw from it could swamp a mean.
-        tables[numeric] = numbers.quantiles(levels.clip(1e-3, 1 - 1e-3))
+        tables[numeric] = distribution.quantiles(levels.clip(1e-3, 1 - 1e-3))
     if sampler:
         _refine(tables, distribution, sampler, noise)
-    if numbers:
-        tables[numeric] = numbers.cells.domain.snap(tables[numeric])
+    if batch.number_count:
+        tables[numeric] = distribution.calibration.domains.of(batch.columns[batch.numbers]).snap(tables[numeric])
     return tables
