@@ -2,11 +2,13 @@
 
 import os
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from imputo.errors import SetupError
-from imputo.numerics.devices import device_for_work, select_device
+from imputo.numerics.devices import device_for_filling, device_for_training, select_device
 from tests.service import serving, start
 
 # With no card visible, starting CUDA really fails, in any build of torch.
@@ -43,7 +45,7 @@ def with_unusable_card(tmp_path):
 
 
 def test_auto_takes_the_cpu_and_says_why_once(old_card, caplog):
-    assert select_device("auto").type == device_for_work("auto", 10**9).type == "cpu"
+    assert select_device("auto").type == device_for_training("auto", 10**9, is_network=True).type == "cpu"
     [line] = caplog.messages
     assert "no kernel image" in line and "\n" not in line
 
@@ -65,13 +67,23 @@ def test_a_card_that_runs_a_kernel_is_taken(monkeypatch):
     assert [str(select_device(wanted)) for wanted in ("auto", "cuda", "cuda:1")] == ["cuda:0", "cuda:0", "cuda:1"]
 
 
+def test_auto_takes_a_card_only_to_train_a_network_on_a_large_table(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", lambda *size, device: torch.zeros(*size))
+    work = [(10**6, True), (10**6, False), (100, True)]
+    assert [device_for_training("auto", *own).type for own in work] == ["cuda", "cpu", "cpu"]
+    assert [device_for_training("cuda", *own).type for own in work] == ["cuda"] * 3
+    assert [device_for_filling(wanted).type for wanted in ("auto", "cuda")] == ["cpu", "cuda"]
+
+
 @pytest.mark.slow
-def test_under_auto_the_api_and_the_jobs_process_both_fall_back(tmp_path, with_unusable_card):
+def test_under_auto_a_networks_job_falls_back(tmp_path, with_unusable_card):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 4)), columns=list("abcd"))
     with serving(tmp_path, **with_unusable_card) as server:
-        assert (
-            server.get("/health").json()["device"] == server.get(f"/models/{server.model()}").json()["device"] == "cpu"
-        )
-        assert server.log().count("Imputo uses the CPU, since") >= 2
+        dataset = server.post("/datasets", content=table.to_csv(index=False)).json()["id"]
+        job = server.finished(dataset=dataset, method="ae", options={"epochs": 1})
+        assert server.get("/health").json()["device"] == server.get(f"/models/{job['model']}").json()["device"] == "cpu"
+        assert server.log().count("Imputo uses the CPU, since") == 1
 
 
 @pytest.mark.slow

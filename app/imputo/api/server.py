@@ -24,7 +24,7 @@ from imputo.api.routes import about, datasets, impute, jobs, metrics, models, pa
 from imputo.api.waiting import JobWatcher
 from imputo.api.workbench.site import add_pages
 from imputo.jobs.queue import JobQueue
-from imputo.numerics.devices import select_device
+from imputo.numerics.devices import device_for_filling
 from imputo.registry.cache import ModelCache
 from imputo.registry.keys import accepted_keys
 from imputo.registry.store import Store
@@ -49,7 +49,7 @@ def _release_waiters_on_signal(watcher: JobWatcher) -> None:
 
 
 def create_app(settings: Settings) -> FastAPI:
-    device, store = select_device(settings.device), Store(settings, "api")
+    device, store = device_for_filling(settings.device), Store(settings, "api")
     keys = accepted_keys(settings)
     cache = ModelCache(store, device, int(settings.cache_mb * 2**20))
     admission = Admission(int(settings.work_memory_mb * 2**20))

@@ -68,15 +68,13 @@ def _fill(transfer: "Transfer", read: dict[str, str], method: str | None, learni
     from imputo.imputer.changes import Changes, key_columns
     from imputo.imputer.fitting import fit
     from imputo.methods.catalogue import DEFAULT_METHOD
-    from imputo.numerics.devices import device_for_work
 
     assert transfer.source
     options = AuditedOptions.model_validate(transfer.fields)
     with _opened(transfer.source, read, transfer.filled.parent) as table:
         key_columns(table, options.key)  # A wrong name is refused before the training.
-        device = device_for_work(Settings().device, table.row_count * len(table.columns))
         with _bar("train") as report:
-            model = fit(table, method or DEFAULT_METHOD, **learning, device=device, report=report)
+            model = fit(table, method or DEFAULT_METHOD, **learning, device=Settings().device, report=report)
         # The model is not kept and has no id, so the changes name its method.
         changes = Changes(transfer.changes, options.key, model.method) if transfer.changes else None
         with _bar("fill") as report:

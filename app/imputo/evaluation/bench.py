@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from imputo.array_types import Floats, Indices
 from imputo.errors import InvalidInputError, quoted
@@ -39,7 +38,7 @@ class Training(NamedTuple):
     rules: Sequence[DeclaredRule] | None
     find_structure: bool
     find_rules: bool
-    device: torch.device | str
+    device: str
 
 
 def _read_target(table: Table, name: str, declared: dict[str, ColumnOptions]) -> Target:

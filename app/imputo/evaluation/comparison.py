@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import stats
 
 from imputo.array_types import Mask
@@ -220,7 +219,7 @@ def evaluate(
     model: FittedModel | None = None,
     model_label: str = "model",
     seed: int = 0,
-    device: torch.device | str = "cpu",
+    device: str = "cpu",
     report: Callable[[float], None] = lambda _: None,
 ) -> dict[str, Any]:
     """An `Evaluation` as JSON values. `model` is scored as it is, on the rows that it did not learn from."""

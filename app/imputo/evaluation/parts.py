@@ -15,6 +15,7 @@ from imputo.evaluation.related_rows import RelatedRows
 from imputo.evaluation.scores import Trial
 from imputo.imputer.model import FittedModel
 from imputo.io.array_files import ArrayFile, Place, reading_arrays, writing_arrays
+from imputo.numerics.devices import device_for_filling
 from imputo.numerics.layout import Layout
 
 
@@ -34,7 +35,8 @@ def _load_bench(arrays: ArrayFile, comparison: Comparison) -> Bench:
         groups, time, keys, times, cycles = saved["related"]
         related = RelatedRows(groups, time, Layout(arrays.get(keys), arrays.get_optional(times), tuple(cycles)))
     selection = Selection(arrays.get(saved["rows"]), arrays.get(saved["tested"]), related, saved["training_rows"])
-    reference = comparison.model or FittedModel.load(arrays.get_bytes(saved["reference"]), training.device)
+    device = device_for_filling(training.device)
+    reference = comparison.model or FittedModel.load(arrays.get_bytes(saved["reference"]), device)
     return lay_out(comparison.table, comparison.options, training, comparison.model, selection, reference)
 
 

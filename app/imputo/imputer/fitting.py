@@ -16,6 +16,7 @@ from imputo.imputer.sampling import TrainingRows
 from imputo.imputer.structuring import plan_structure
 from imputo.imputer.training import train
 from imputo.methods.catalogue import DEFAULT_METHOD, find_method
+from imputo.numerics.devices import device_for_filling, device_for_training
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 from imputo.rules.declared import check_declared_rules
@@ -93,7 +94,7 @@ def fit(
     find_rules: bool = True,
     like: FittedModel | None = None,
     seed: int = 0,
-    device: torch.device | str = "cpu",
+    device: str = "cpu",
     report: Callable[[float], None] = lambda _: None,
 ) -> FittedModel:
     chosen, declared = find_method(method), columns or {}
@@ -118,7 +119,8 @@ def fit(
     schema = Schema(variables)
     values, layout = rows.values(schema, read_as, structure, notices)
     validated, random = chosen.options.model_validate(options or {}), np.random.default_rng(seed)
-    context = FitContext(torch.Generator(device).manual_seed(seed), report)
+    trained_on = device_for_training(device, table.row_count * len(table.columns), chosen.is_network)
+    context = FitContext(torch.Generator(trained_on).manual_seed(seed), report)
     data = Matrix(values, schema.used)
     rulebook = Planner(schema, read_as, values, notices, bool(structure)).plan(texts, find_rules, random)
     if rulebook:
@@ -132,5 +134,5 @@ def fit(
         evidence.rare_rows, evidence.common_rows = rare_and_common_rows(values)
     as_json = validated.model_dump(mode="json", by_alias=True)
     model = FittedModel(chosen.name, as_json, int(seed), schema, read_as, core, evidence, notices, structure, rulebook)
-    model.device = torch.device(device)
+    model.device = device_for_filling(device)
     return model

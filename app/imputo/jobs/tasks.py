@@ -32,7 +32,7 @@ from imputo.imputer.review import Review
 from imputo.io.chunked import ChunkedTable
 from imputo.io.datasets import open_dataset
 from imputo.jobs.messages import USE_LESS_MEMORY, Message, receive, send
-from imputo.numerics.devices import device_for_work, select_device
+from imputo.numerics.devices import device_for_filling, device_for_training
 from imputo.registry.errors import DiskFullError, is_disk_full
 from imputo.schema.options import ColumnOptions
 
@@ -51,7 +51,7 @@ class Task:
     files: list[Path]
     workers: int
     output: Path
-    device: torch.device
+    device: str  # as the setting has it
     report: Callable[[float], None]
 
     @property
@@ -79,10 +79,12 @@ def _train(task: Task) -> Message:
         report=task.report,
     )
     task.output.write_bytes(model.save())
+    cells = task.table.row_count * len(task.table.columns)
+    trained_on = device_for_training(task.device, cells, model.trained_with.is_network)
     return {
         "suffix": "safetensors",
         "warnings": list(map(asdict, model.notices)),
-        "model": model.summary() | {"device": str(task.device)},
+        "model": model.summary() | {"device": str(trained_on)},
     }
 
 
@@ -170,7 +172,7 @@ def explain(error: Exception) -> str:
     return f"The job hit a fault in Imputo ({type(error).__name__}). The server's log has the details."
 
 
-def _perform(order: Message, wanted_device: str, channel: Connection) -> Message:
+def _perform(order: Message, device: str, channel: Connection) -> Message:
     last_report = time.monotonic()
 
     def report(progress: float) -> None:
@@ -181,8 +183,7 @@ def _perform(order: Message, wanted_device: str, channel: Connection) -> Message
 
     tempfile.tempdir = str(Path(order["output"]).parent)  # which the worker deletes, however the job ends
     table = open_dataset(Path(order["dataset"]))
-    device = device_for_work(wanted_device, table.row_count * len(table.columns))
-    model = FittedModel.load(Path(order["model"]).read_bytes(), device) if order["model"] else None
+    model = FittedModel.load(Path(order["model"]).read_bytes(), device_for_filling(device)) if order["model"] else None
     share = order["work"], list(map(Path, order["files"])), order["workers"]
     task = Task(order["request"], table, model, order["model_id"], *share, Path(order["output"]), device, report)
     return STAGES[order["kind"]][order["stage"]](task)
@@ -191,12 +192,12 @@ def _perform(order: Message, wanted_device: str, channel: Connection) -> Message
 def serve(channel: Connection, wanted_device: str) -> None:
     """Says that it is ready, and then answers each order with its progress and its outcome."""
     try:
-        device = select_device(wanted_device)
+        device = device_for_filling(wanted_device)
     except ImputoError as error:
         return send(channel, {"error": str(error)})
     # Dead units and far clusters give denormal numbers, which slow a CPU down manyfold.
     torch.set_flush_denormal(True)
-    torch.zeros(1, device=device)  # CUDA starts now, and not during the job
+    torch.zeros(1, device=device)  # A named GPU starts now, and not during the job.
     send(channel, {"ready": os.getpid()})
     while order := receive(channel):
         try:

@@ -27,7 +27,7 @@ from imputo.library.messages import InputError, as_value_errors, progress_bar, w
 from imputo.library.names import array_names, goes_by_position, names_for
 from imputo.library.stand_ins import add_stand_ins, filling_predictors, keep_scarce_values, numeric_names
 from imputo.methods.catalogue import DEFAULT_METHOD, find_method
-from imputo.numerics.devices import device_for_work, select_device
+from imputo.numerics.devices import device_for_filling
 from imputo.parsing.columns import Column
 from imputo.schema.detection.planning import plan_variable
 from imputo.schema.detection.types import each_typed, type_column
@@ -135,7 +135,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
                 find_rules=self.find_rules,
                 like=like._model if like else None,
                 seed=self._seed(),
-                device=device_for_work(self.device, table.row_count * len(table.columns)),
+                device=self.device,
                 report=report,
             )
 
@@ -270,7 +270,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     ) -> Self:
         """Reads a file of `save` or of the service. The keywords are the parameters that a file does not hold."""
         with as_value_errors():
-            model = FittedModel.load(Path(path).read_bytes(), select_device(device))
+            model = FittedModel.load(Path(path).read_bytes(), device_for_filling(device))
         variables, options = model.schema.variables, dict(model.options or {})
         imputer = cls(
             model.method,

@@ -136,8 +136,8 @@ def fit(data: Matrix, options: AutoencoderOptions, context: FitContext) -> Autoe
 
 
 _plan = alone("autoencoder", fit)
-_with_passes = partial(Method, plan=_plan, raw_output="dropout_passes")
-AE = Method("ae", "Denoising autoencoder.", AutoencoderOptions, _plan)
-VAE = Method("vae", "Denoising variational autoencoder.", VariationalOptions, _plan)
+_with_passes = partial(Method, plan=_plan, raw_output="dropout_passes", is_network=True)
+AE = Method("ae", "Denoising autoencoder.", AutoencoderOptions, _plan, is_network=True)
+VAE = Method("vae", "Denoising variational autoencoder.", VariationalOptions, _plan, is_network=True)
 MCD_AE = _with_passes("mcd-ae", "Autoencoder with Monte Carlo dropout in its decoder.", McdOptions)
 MCD_VAE = _with_passes("mcd-vae", "Variational autoencoder with Monte Carlo dropout.", McdVariationalOptions)

@@ -25,6 +25,7 @@ class Method:
     draws_pool_validly: bool = False  # This is true only for a method whose draws have passed the pooling check.
     raw_output: str | None = None
     uses_context: bool = True  # whether groups and time are looked for
+    is_network: bool = False  # whether training is mostly torch's work, which a GPU can take
 
 
 def alone(name: str, fit: Callable[[Matrix, Any, FitContext], Member]) -> Callable[[Matrix, Any], Plan]:

@@ -278,7 +278,8 @@ def _plan(data: Matrix, options: UaAdvOptions, *, linear: bool) -> Plan:
 
 
 def _method(name: str, summary: str, linear: bool) -> Method:
-    return Method(name, summary, UaAdvOptions, partial(_plan, linear=linear), raw_output="discriminator_score")
+    plan = partial(_plan, linear=linear)
+    return Method(name, summary, UaAdvOptions, plan, raw_output="discriminator_score", is_network=True)
 
 
 UA_ADV_LINEAR = _method("ua-adv-linear", "Uncertainty-aware adversarial imputer, with linear imputers.", linear=True)

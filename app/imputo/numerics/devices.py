@@ -47,6 +47,12 @@ def select_device(wanted: str) -> torch.device:
     )
 
 
-def device_for_work(wanted: str, cells: int) -> torch.device:
-    """Under `auto`, a small table is trained on the CPU, where a step takes less time than launching it on a GPU."""
-    return select_device("cpu" if wanted == "auto" and cells < FEWEST_CELLS_FOR_A_GPU else wanted)
+def device_for_training(wanted: str, cells: int, is_network: bool) -> torch.device:
+    """`auto` takes a GPU only for a network on a large table. Other work is mostly compiled for the CPU."""
+    gains = is_network and cells >= FEWEST_CELLS_FOR_A_GPU
+    return select_device("cpu" if wanted == "auto" and not gains else wanted)
+
+
+def device_for_filling(wanted: str) -> torch.device:
+    """`auto` takes the CPU, since the GPU's path runs fewer of the compiled twins."""
+    return select_device("cpu" if wanted == "auto" else wanted)
