@@ -18,14 +18,15 @@ typedef struct {
 
 typedef struct {
     float *features;
-    float entry[CELLS][ENTRIES]; /* It comes with the column's part and the bias, and leaves as the gradient by those. */
+    float entry[CELLS][ENTRIES]; /* It comes as the column's part and the bias, and leaves as their gradient. */
     double has_dominant[CELLS], dominant[CELLS], ends[2][CELLS];
     double share[CELLS]; /* of the mean loss, which is zero for padding */
 } Cells;
 
 /* product += left @ right. The left has whole strips of rows, and the right whole lanes of columns. */
 INLINE void add_product(
-    const float *left, ptrdiff_t row_step, ptrdiff_t inner_step, const float *right, ptrdiff_t right_step, float *product,
+    const float *left, ptrdiff_t row_step, ptrdiff_t inner_step, const float *right, ptrdiff_t right_step,
+    float *product,
     ptrdiff_t product_step, ptrdiff_t rows, ptrdiff_t inner, ptrdiff_t columns
 ) {
     for (ptrdiff_t row = 0; row < rows; row += STRIP)
@@ -34,7 +35,8 @@ INLINE void add_product(
             FOR(at, inner) {
 #pragma GCC unroll 8
                 FOR(own, STRIP) EACH_LANE {
-                    sums[own][lane] += left[(row + own) * row_step + at * inner_step] * right[at * right_step + column + lane];
+                    sums[own][lane] +=
+                        left[(row + own) * row_step + at * inner_step] * right[at * right_step + column + lane];
                 }
             }
             FOR(own, STRIP) EACH_LANE product[(row + own) * product_step + column + lane] += sums[own][lane];
@@ -54,7 +56,8 @@ INLINE double likelihood(Cells *cells, ptrdiff_t first) {
     Lanes *locations = outputs + COMPONENTS + 1, *log_widths = locations + COMPONENTS;
     double *log_scale = outputs[OUTPUTS - 1], *share = cells->share + first, loss = 0;
     FOR(lane, LANES) FOR(output, OUTPUTS) outputs[output][lane] = cells->entry[first + lane][HIDDEN + output];
-    FOR(at, COMPONENTS + 1) EACH_LANE weights[at][lane] = lane_exp(within(outputs[at][lane], LOGIT_RANGE[0], LOGIT_RANGE[1]));
+    FOR(at, COMPONENTS + 1) EACH_LANE
+        weights[at][lane] = lane_exp(within(outputs[at][lane], LOGIT_RANGE[0], LOGIT_RANGE[1]));
     EACH_LANE weights[COMPONENTS][lane] *= cells->has_dominant[first + lane];
     FOR(at, COMPONENTS + 1) EACH_LANE total[lane] += weights[at][lane];
     FOR(at, COMPONENTS + 1) EACH_LANE weights[at][lane] /= total[lane];
@@ -95,7 +98,8 @@ INLINE double likelihood(Cells *cells, ptrdiff_t first) {
         total[lane] += shares[at][lane] * by_log_scale[at][lane];
     }
     EACH_LANE {
-        log_scale[lane] = log_scale[lane] == within(log_scale[lane], LOG_SCALE_RANGE[0], LOG_SCALE_RANGE[1]) ? total[lane] : 0;
+        log_scale[lane] =
+            log_scale[lane] == within(log_scale[lane], LOG_SCALE_RANGE[0], LOG_SCALE_RANGE[1]) ? total[lane] : 0;
         total[lane] = -lane_log(chance[lane] + 1e-300);
     }
     FOR(lane, LANES) {
@@ -123,7 +127,8 @@ VECTORISED double learn(const Layers *layers, const float *backwards, ptrdiff_t 
     FOR(cell, CELLS) FOR(unit, HIDDEN) by_second[cell][unit] = second[cell][unit] > 0 ? by_second[cell][unit] : 0;
     add_product(first, 1, ENTRIES, by_second[0], HIDDEN, slopes->second[0], HIDDEN, HIDDEN, CELLS, HIDDEN);
     add_product(by_second[0], HIDDEN, 1, backwards, HIDDEN, by_first[0], HIDDEN, CELLS, HIDDEN, HIDDEN);
-    FOR(cell, CELLS) FOR(unit, HIDDEN) cells->entry[cell][unit] = cells->entry[cell][unit] > 0 ? by_first[cell][unit] : 0;
+    FOR(cell, CELLS) FOR(unit, HIDDEN)
+        cells->entry[cell][unit] = cells->entry[cell][unit] > 0 ? by_first[cell][unit] : 0;
     add_product(cells->features, 1, width, first, ENTRIES, slopes->by_feature, ENTRIES, width, CELLS, ENTRIES);
     return loss;
 }

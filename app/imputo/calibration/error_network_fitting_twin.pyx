@@ -88,7 +88,9 @@ cdef class Twin:
         self.columns, self.column_count = shaped(lessons.columns, count, dtype=np.intp), lessons.columns.max() + 1
         self.errors = shaped(np.column_stack([lessons.has_dominant, lessons.dominant, *lessons.ends]), count, 4)
 
-    cdef void gather(self, Cells *cells, Py_ssize_t place, Py_ssize_t cell, Weights weights, Py_ssize_t copy) noexcept nogil:
+    cdef void gather(
+        self, Cells *cells, Py_ssize_t place, Py_ssize_t cell, Weights weights, Py_ssize_t copy
+    ) noexcept nogil:
         cdef Py_ssize_t width = self.features.shape[1], output
         memcpy(cells.features + place * width, &self.features[cell, 0], width * sizeof(float))
         memcpy(cells.entry[place], &weights.by_column[copy, self.columns[cell], 0], (HIDDEN + OUTPUTS) * sizeof(float))
@@ -128,7 +130,9 @@ cdef class Twin:
                     for place in range(CELLS):
                         self.gather(&cells, place, at[copy, min(first + place, count - 1)], weights, copy)
                         cells.share[place] = 1.0 / count if first + place < count else 0
-                    losses[copy] += learn(&weights.layers, backwards[0], width, &cells, &slopes.layers if learns else NULL)
+                    losses[copy] += learn(
+                        &weights.layers, backwards[0], width, &cells, &slopes.layers if learns else NULL
+                    )
                     for place in range(min(<Py_ssize_t>CELLS, count - first) if learns else 0):
                         total = &slopes.by_column[copy, self.columns[at[copy, first + place]], 0]
                         for unit in range(HIDDEN + OUTPUTS):

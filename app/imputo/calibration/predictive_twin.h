@@ -27,7 +27,8 @@ INLINE Lanes *copy_of(const Errors *errors, ptrdiff_t copy) { return errors->cop
 /* Finishes the features of `NumberCells`: the first three are compressed, the fourth is a value's rank among the
  * column's `steps`, [2, count], and the sixth is a logarithm. Then all are standardised. */
 VECTORISED void finish_features(
-    Lanes *features, ptrdiff_t width, const double *steps, ptrdiff_t count, const double *means, const double *deviations,
+    Lanes *features, ptrdiff_t width, const double *steps, ptrdiff_t count, const double *means,
+    const double *deviations,
     double limit
 ) {
     Lanes rank = {0};
@@ -35,7 +36,8 @@ VECTORISED void finish_features(
     FOR(step, count) EACH_LANE rank[lane] += within((features[3][lane] - steps[step]) * steps[count + step], 0, 1);
     EACH_LANE features[3][lane] = rank[lane] / count, features[5][lane] = lane_log(at_most(features[5][lane], 1e300));
     FOR(feature, width) EACH_LANE {
-        features[feature][lane] = within((features[feature][lane] - means[feature]) / deviations[feature], -limit, limit);
+        features[feature][lane] =
+            within((features[feature][lane] - means[feature]) / deviations[feature], -limit, limit);
     }
 }
 
@@ -56,7 +58,9 @@ VECTORISED void run_network(const Network *network, const Lanes *features, Lanes
 }
 
 /* Does what `distribution_from` and `ErrorDistribution.widened` do. The extra scale is `doubt` times the excess. */
-VECTORISED void distribute(Errors *errors, const Lanes *outputs, double has_dominant, double doubt, const Lanes excess) {
+VECTORISED void distribute(
+    Errors *errors, const Lanes *outputs, double has_dominant, double doubt, const Lanes excess
+) {
     ptrdiff_t parts = errors->parts, width = 3 * parts + 2;
     Lanes kept, total, fading;
     EACH_LANE errors->scale[lane] = errors->mass[lane] = 0, fading[lane] = has_dominant * lane_exp(-excess[lane]);

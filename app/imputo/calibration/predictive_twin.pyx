@@ -1,5 +1,5 @@
 # cython: boundscheck=False, cdivision=True, infer_types=True, initializedcheck=False, wraparound=False
-"""The twin of `PredictiveDistribution`. A column's cells go into lanes, and predictive_twin.h has their distribution."""
+"""The twin of `PredictiveDistribution`. A column's cells go into lanes, for predictive_twin.h."""
 
 import numpy as np
 

@@ -49,7 +49,8 @@ INLINE void inverse(const Transform *t, Lanes values) {
     EACH_LANE values[lane] = values[lane] * t->deviation + t->mean;
     if (t->power == 1) EACH_LANE values[lane] += 1;
     else EACH_LANE {
-        double inside = within(values[lane], t->low_image, t->high_image), grown = at_least(inside * t->power, -1 + 1e-16);
+        double inside = within(values[lane], t->low_image, t->high_image);
+        double grown = at_least(inside * t->power, -1 + 1e-16);
         values[lane] = lane_exp(lane_log1p(grown) / t->power) * (1 + (values[lane] - inside) / (grown + 1));
     }
     EACH_LANE values[lane] = values[lane] * t->unit - t->shift;
@@ -58,7 +59,8 @@ INLINE void inverse(const Transform *t, Lanes values) {
 INLINE void set_terms(const Basis *basis, const Lanes values, Lanes *table, Lanes *plain) {
     Lanes held, standard;
     EACH_LANE held[lane] = values[lane], plain[0][lane] = 1;
-    if (basis->ranks) FOR(lane, LANES) held[lane] = basis->ranks[(ptrdiff_t)fmin(fmax(held[lane], 0), basis->rank_count - 1)];
+    if (basis->ranks)
+        FOR(lane, LANES) held[lane] = basis->ranks[(ptrdiff_t)fmin(fmax(held[lane], 0), basis->rank_count - 1)];
     if (basis->transform) {
         EACH_LANE held[lane] = within(held[lane], basis->low, basis->high);
         forward(basis->transform, held, standard);
@@ -96,8 +98,10 @@ INLINE void set_design(const Design *design, const Lanes *table, Lanes *terms) {
             EACH_LANE term[lane] = sign * beyond[lane] > 0 ? end + slope * beyond[lane] : term[lane];
         }
     }
-    const double *low = design->factor_ranges, *high = low + design->strongest_count, *mean = high + design->strongest_count;
-    FOR(at, design->strongest_count) EACH_LANE held[at][lane] = within(terms[design->strongest[at]][lane], low[at], high[at]) - mean[at];
+    const double *low = design->factor_ranges, *high = low + design->strongest_count;
+    const double *mean = high + design->strongest_count;
+    FOR(at, design->strongest_count) EACH_LANE
+        held[at][lane] = within(terms[design->strongest[at]][lane], low[at], high[at]) - mean[at];
     FOR(at, design->products) EACH_LANE {
         products[at][lane] = held[design->factors[at]][lane] * held[design->factors[design->products + at]][lane];
     }
@@ -123,7 +127,9 @@ INLINE void draw_number(const Regression *own, const Lanes mean, const Lanes *no
     EACH_LANE drawn[lane] = within(drawn[lane], own->low, own->high);
 }
 
-INLINE void draw_level(const Regression *own, const Lanes mean, const Lanes *thresholds, const Lanes uniform, Lanes drawn) {
+INLINE void draw_level(
+    const Regression *own, const Lanes mean, const Lanes *thresholds, const Lanes uniform, Lanes drawn
+) {
     Lanes latent, least;
     int64_t passed[LANES] = {0};
     EACH_LANE latent[lane] = mean[lane] - lane_log(uniform[lane] / (1 - uniform[lane])), least[lane] = INFINITY;
@@ -134,7 +140,9 @@ INLINE void draw_level(const Regression *own, const Lanes mean, const Lanes *thr
     EACH_LANE drawn[lane] = own->levels[passed[lane]] + within(floor(own->growth * least[lane]), 0, own->most_growth);
 }
 
-INLINE void draw(const Regression *own, const Lanes *terms, ptrdiff_t width, const Lanes *parameters, Lanes uniform, Lanes drawn) {
+INLINE void draw(
+    const Regression *own, const Lanes *terms, ptrdiff_t width, const Lanes *parameters, Lanes uniform, Lanes drawn
+) {
     Lanes sum, rest;
     EACH_LANE drawn[lane] = NAN;
     if (own->classes) {
@@ -161,7 +169,8 @@ INLINE void draw(const Regression *own, const Lanes *terms, ptrdiff_t width, con
 VECTORISED void set_parameters(const Column *column, const Lanes *mixing, ptrdiff_t samples, Lanes *parameters) {
     FOR(at, column->parameter_count) {
         Lanes sum = {0};
-        FOR(sample, samples) EACH_LANE sum[lane] += column->deviations[sample * column->parameter_count + at] * mixing[sample][lane];
+        FOR(sample, samples) EACH_LANE
+            sum[lane] += column->deviations[sample * column->parameter_count + at] * mixing[sample][lane];
         EACH_LANE parameters[column->first_parameter + at][lane] = column->means[at] + sum[lane];
     }
 }

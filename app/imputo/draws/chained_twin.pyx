@@ -1,5 +1,5 @@
 # cython: boundscheck=False, cdivision=True, infer_types=True, initializedcheck=False, wraparound=False
-"""The twin of `ChainedSampler.refine`. It points chained_twin.h at the records' arrays, once their shapes are checked."""
+"""The twin of `ChainedSampler.refine`. It checks the records' arrays, and points chained_twin.h at them."""
 
 import numpy as np
 
@@ -54,7 +54,8 @@ cdef extern from "imputo/draws/chained_twin.h" nogil:
 
     void set_parameters(const Column *, const Lanes *, ptrdiff_t, Lanes *)
     void redraw(
-        const Column *, ptrdiff_t, const ptrdiff_t *, ptrdiff_t, int, uint64_t, ptrdiff_t, Lanes *, Lanes *, Lanes *, Lanes *
+        const Column *, ptrdiff_t, const ptrdiff_t *, ptrdiff_t, int, uint64_t, ptrdiff_t,
+        Lanes *, Lanes *, Lanes *, Lanes *
     )
 
 cdef int SWEEPS = chained.SWEEPS
@@ -151,7 +152,9 @@ cdef class Twin:
         cdef const uint64_t[::1] states = shaped(noise.states, rows, dtype=np.uint64)
         cdef const Py_ssize_t[::1] drawn = np.arange(width)[order].compress(gaps.any(0)[order])
         cdef ptrdiff_t[::1] own = np.empty(drawn.shape[0], np.intp)
-        cdef double[::1] room = np.empty(LANES * (1 + self.samples + self.parameters + width + self.terms + self.most_work))
+        cdef double[::1] room = np.empty(
+            LANES * (1 + self.samples + self.parameters + width + self.terms + self.most_work)
+        )
         cdef Lanes *shares = aligned(&room[0])
         cdef Lanes *parameters = shares + self.samples
         cdef Lanes *values = parameters + self.parameters

@@ -55,7 +55,8 @@ cdef class Twin:
                             term = self.places[place, curve]
                             design[term, row] = self.ends[side, place, curve] + self.slopes[side, place, curve] * value
             for place in range(self.strongest.shape[0]):
-                low, high, mean = self.factor_ranges[0, place], self.factor_ranges[1, place], self.factor_ranges[2, place]
+                low, high = self.factor_ranges[0, place], self.factor_ranges[1, place]
+                mean = self.factor_ranges[2, place]
                 line, into = &design[self.strongest[place], 0], &held[place, 0]
                 for row in range(count):
                     into[row] = min(max(line[row], low), high) - mean

@@ -121,7 +121,9 @@ cdef class Twin:
                     signals[start + lane, recipe + 1] = variances[lane] / (unit * unit)
             start += count
 
-    cdef category(self, Py_ssize_t column, const Py_ssize_t[:] rows, const double[:, :, ::1] means, double[:, :] doubts):
+    cdef category(
+        self, Py_ssize_t column, const Py_ssize_t[:] rows, const double[:, :, ::1] means, double[:, :] doubts
+    ):
         """Gives each recipe's probabilities, and sets its doubts."""
         cdef const double[::1] rare = self.rare_shares[column]
         cdef Py_ssize_t start = self.starts[column], width = self.starts[column + 1] - start, cell, recipe, level

@@ -18,7 +18,9 @@ INLINE void split_numbers(Split split, const Inputs values, int32_t *children) {
     EACH_WALKER children[walker] = split.sign * values[walker] <= split.limit ? split.passed : split.failed;
 }
 
-INLINE void split_categories(Split split, const uint32_t *set, ptrdiff_t words, const Inputs values, int32_t *children) {
+INLINE void split_categories(
+    Split split, const uint32_t *set, ptrdiff_t words, const Inputs values, int32_t *children
+) {
     int32_t codes[WALKERS];
     EACH_WALKER {
         float value = values[walker];

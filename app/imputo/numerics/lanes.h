@@ -24,7 +24,7 @@ typedef double Lanes[LANES];
 #define INLINE static inline
 #endif
 
-/* Such a function is compiled for AVX-512, for AVX2 and for any x86-64, and the loader takes the best that the CPU has. */
+/* Such a function is compiled for AVX-512, for AVX2 and for any x86-64, and the loader takes the CPU's best. */
 #if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12
 #define VECTORISED static __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
@@ -52,8 +52,10 @@ INLINE double exp_less(double x, double less) {
     x = within(x, -690, 690);
     double rounded = x * 1.4426950408889634 + ROUNDER, k = rounded - ROUNDER;
     double r = x - k * LN2_HIGH - k * LN2_LOW, square = r * r;
-    double even = (((square * (1. / 479001600) + 1. / 3628800) * square + 1. / 40320) * square + 1. / 720) * square + 1. / 24;
-    double odd = (((square * (1. / 39916800) + 1. / 362880) * square + 1. / 5040) * square + 1. / 120) * square + 1. / 6;
+    double even =
+        (((square * (1. / 479001600) + 1. / 3628800) * square + 1. / 40320) * square + 1. / 720) * square + 1. / 24;
+    double odd =
+        (((square * (1. / 39916800) + 1. / 362880) * square + 1. / 5040) * square + 1. / 120) * square + 1. / 6;
     double power = from_bits((bits_of(rounded) + 1023) << 52);
     return power * (r + square * (even * square + 0.5 + odd * r)) + (power - less);
 }

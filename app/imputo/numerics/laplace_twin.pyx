@@ -18,7 +18,8 @@ cdef double MARGIN = 1e-5
 
 
 def gram(const float[:, :] design, const float[::1] roots):
-    cdef Py_ssize_t terms = design.shape[0], rows = design.shape[1], width = (terms + TILE - 1) // TILE * TILE, left, right
+    cdef Py_ssize_t terms = design.shape[0], rows = design.shape[1], left, right
+    cdef Py_ssize_t width = (terms + TILE - 1) // TILE * TILE
     if rows != roots.shape[0]:
         raise ValueError("A design needs one weight for each row.")
     if design.strides[1] != sizeof(float):

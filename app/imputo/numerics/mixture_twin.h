@@ -88,7 +88,8 @@ VECTORISED void condition(
     dot(border, border, gaps, explained);
     EACH_LANE {
         given.reach[lane] = at_least(distance[lane] - explained[lane], 0) + DEGREES_OF_FREEDOM;
-        given.share[lane] = log_height - (log_determinant[lane] + rows->freedom[lane] * lane_log(given.reach[lane])) / 2;
+        given.share[lane] =
+            log_height - (log_determinant[lane] + rows->freedom[lane] * lane_log(given.reach[lane])) / 2;
     }
 }
 
@@ -148,7 +149,8 @@ VECTORISED double add_statistics(
     FOR(row, gaps) for (ptrdiff_t column = row; column < gaps; column++) {
         dot(given.factor + row * gaps + column, given.factor + column * gaps + column, gaps - column, covariance);
         FOR(lane, count) {
-            unseen[rows->missing[row][lane] * width + rows->missing[column][lane]] += given.share[lane] * covariance[lane];
+            unseen[rows->missing[row][lane] * width + rows->missing[column][lane]] +=
+                given.share[lane] * covariance[lane];
         }
     }
     return total;

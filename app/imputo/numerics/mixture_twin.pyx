@@ -143,7 +143,8 @@ cdef class Twin:
 
     def posterior(self, const double[:, :, :] encoded, fit_counts, bounds=None):
         cdef Block block = self.block(encoded, keeps_factors=False)
-        cdef Py_ssize_t width = encoded.shape[1], sets = len(fit_counts), gaps, fit, own_set, at, gap, lane, row, feature
+        cdef Py_ssize_t width = encoded.shape[1], sets = len(fit_counts)
+        cdef Py_ssize_t gaps, fit, own_set, at, gap, lane, row, feature
         if sum(fit_counts) > self.fits or min(fit_counts) < 1:
             raise ValueError("A mixture lacks the fits that are asked of it.")
         cdef const Py_ssize_t[::1] counts = np.array(fit_counts, np.intp)

@@ -21,7 +21,7 @@ cdef enum:
 
 
 cdef double[::1] in_blocks(table):
-    """Lays [entries, training rows] out as [blocks, entries, LANES], from an aligned start. Zeros pad the last block."""
+    """Lays [entries, training rows] out as [blocks, entries, LANES], from an aligned start. Zeros pad the end."""
     padded = np.pad(table, [(0, 0), (0, -table.shape[1] % LANES)])
     cdef const double[::1] blocks = padded.reshape(len(table), -1, LANES).swapaxes(0, 1).ravel()
     cdef double[::1] room = np.empty(blocks.shape[0] + LANES)
