@@ -18,6 +18,7 @@ from imputo.imputer.fitting import fit
 from imputo.imputer.model import FittedModel
 from imputo.io.json.reader import table_from_rows
 from imputo.methods.auto import kernel, network, trees
+from imputo.numerics import twins
 from imputo.stored import STORED_TYPES
 from tests.samples import fill, garden, garden_model
 
@@ -25,6 +26,7 @@ DATA = Path(__file__).parent.parent / "data"
 ORCHARD = DATA / "store-format-1-orchard"
 # The next release's fixture must hold these.
 UNRELEASED_TAGS = {
+    "averaged-regression",
     "circle",
     "duration",
     "formula",
@@ -64,6 +66,7 @@ UNRELEASED_TAGS = {
     "series-evidence",
     "smoother",
     "suspects",
+    "warped-process",
 }
 
 
@@ -94,10 +97,12 @@ def test_every_tag_is_in_a_released_fixture():
     assert tags == STORED_TYPES.keys() - UNRELEASED_TAGS
 
 
-@pytest.mark.parametrize("count", [1, 20], ids=["by the twins", "by the arrays"])
-def test_sizes_come_from_the_file_and_trees_need_no_lightgbm(monkeypatch, count):
+@pytest.mark.parametrize("by_twins", [True, False])
+def test_sizes_come_from_the_file_and_trees_need_no_lightgbm(monkeypatch, by_twins):
+    monkeypatch.setattr(twins, "IS_COMPILED", twins.IS_COMPILED and by_twins)
+
     def answers():
-        results = (fill(orchard_model(name), [{"yield": None}] * count, draws=2) for name in ("best", "balanced"))
+        results = (fill(orchard_model(name), [{"yield": None}], draws=2) for name in ("best", "balanced"))
         return [(result.rows(), result.certainty(), result.intervals(), list(result.draws())) for result in results]
 
     expected = answers()

@@ -12,8 +12,10 @@ from imputo.imputer.request import read_columns
 from imputo.io.json.reader import table_from_rows
 from imputo.methods.auto.trees import grow, trees_available
 from imputo.numerics import twins
+from imputo.numerics.backend import CPU
 from imputo.numerics.forest import Forest, arrays_from_lightgbm
 from imputo.numerics.matrix import Matrix
+from imputo.numerics.mixture import EStep
 from tests.calibration.test_supports import clinic, clinic_model
 from tests.samples import garden, garden_model, train, with_gaps
 
@@ -77,6 +79,17 @@ def test_declared_bounds_that_training_values_passed():
 @pytest.mark.parametrize("method", ["mean", "mcd-vae"])
 def test_a_method_in_torch(method):
     assert_same_fills(garden_model(method), [*with_gaps(garden(20, 1), 0.5), *OUTSIDE], REQUESTS[0])
+
+
+def test_a_round_of_em_gathers_the_same_statistics():
+    model = orchard_model()
+    mixtures, rows = model.core.ensemble.members[0], table_from_rows(with_gaps(orchard(150, 3), 0.3))
+    encoded = mixtures.encoding.encode(np.array([column.values for column in read_columns(model, rows)]).T)
+    totals = []
+    for step in (twins.twin_of(mixtures.mixture), EStep(mixtures.mixture, CPU, np.float64)):
+        totals.append([sum(parts) for parts in zip(*map(step.statistics, step.batches(encoded)), strict=True)])
+    for by_twin, by_arrays in zip(*totals, strict=True):
+        np.testing.assert_allclose(by_twin, by_arrays, rtol=1e-3, atol=1e-3 * np.abs(by_arrays).max())
 
 
 @pytest.mark.skipif(not trees_available(), reason="needs LightGBM")

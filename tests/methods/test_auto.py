@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from imputo.methods.auto import members, network, trees
+from imputo.imputer.fitting import fit
+from imputo.io.json.reader import table_from_rows
+from imputo.methods.auto import members, trees
 from imputo.methods.auto.efforts import EFFORTS
+from imputo.methods.auto.kernel import GaussianProcess
 from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget
 from imputo.methods.contract import Batch
 from imputo.methods.ensemble import fit_ensemble
@@ -26,13 +29,12 @@ def test_each_column_records_weights_that_add_up_to_one():
 
 @pytest.mark.parametrize("in_torch", [False, True], ids=["as on a CPU", "as on a GPU"])
 @pytest.mark.slow
-def test_best_effort_also_weighs_the_network_and_the_papers_methods(monkeypatch, in_torch):
-    monkeypatch.setattr(network, "FEWEST_ROWS", 100)
+def test_best_effort_also_weighs_two_networks(in_torch):
     rows = [{name: row[name] for name in ("height", "size")} for row in garden(120)]
     with as_on_a_gpu() if in_torch else nullcontext():
         model = train(rows, "auto", options={"effort": "best"})
         assert fill(model, [{"height": 45, "size": None}]).rows()[0]["size"] == "large"
-    assert {"trees", "network", "ua-adv-mlp", "mcd-vae"} <= model.describe()[0]["weights"].keys()
+    assert {"trees", "network", "mcd-vae"} <= model.describe()[0]["weights"].keys()
 
 
 @pytest.mark.parametrize("effort", EFFORTS)
@@ -110,17 +112,65 @@ def test_the_kernels_gradient_agrees_with_autograd():
     assert by_hand == pytest.approx(logs.grad.numpy(), rel=1e-4)
 
 
-@pytest.mark.parametrize(("kernel_rows", "stretch", "is_kept"), [(100, 1, True), (300, 1, False), (100, 1000, False)])
-def test_the_final_fit_keeps_a_folds_kernels_only_if_they_are_full_and_on_scale(kernel_rows, stretch, is_kept):
-    random, context = np.random.default_rng(0), FitContext(torch.Generator())
-    cause = random.normal(size=400)
-    values = np.exp(np.column_stack([cause, cause + random.normal(0, 0.05, 400)]))
-    values[-1] *= stretch
-    data, effort = matrix(values), replace(EFFORTS["fast"], kernel=KernelBudget(kernel_rows, 50, 8))
+def twin_columns(count):
+    random = np.random.default_rng(0)
+    cause = random.normal(size=count)
+    return np.exp(np.column_stack([cause, cause + random.normal(0, 0.05, count)]))
+
+
+def fold_and_final_fit(values, effort):
+    data, context = matrix(values), FitContext(torch.Generator())
     plan = members.plan(data, effort)
-    fold = fit_ensemble(plan, data.take(np.arange(200)), context)
-    final = fit_ensemble(plan, data, context, earlier=fold)
-    assert (final.members[1] is fold.members[1]) == is_kept
+    fold = fit_ensemble(plan, data.take(np.arange(len(values) * 4 // 5)), context)
+    return fold, fit_ensemble(plan, data, context, earlier=fold)
+
+
+def kernels_estimates(ensemble):
     asked = Batch(matrix(np.array([[1.0, np.nan], [2.0, np.nan]])))
-    by_kernel = final.predict(asked).numbers[:, final.names.index("kernel")]
-    assert stretch > 1 or by_kernel == pytest.approx([1, 2], abs=0.15)
+    return ensemble.predict(asked).numbers[:, ensemble.names.index("kernel")]
+
+
+@pytest.mark.parametrize(("rows", "stretch", "is_kept"), [(2000, 1, True), (400, 1, False), (2000, 1000, False)])
+def test_the_final_fit_keeps_a_folds_tuning_only_on_a_long_table_of_the_same_scale(rows, stretch, is_kept):
+    values = twin_columns(rows)
+    values[-1] *= stretch
+    fold, final = fold_and_final_fit(values, EFFORTS["fast"])
+    before, after = (own.members[1].by_column[1].hyperparameters for own in (fold, final))
+    assert np.array_equal(before, after) == is_kept
+    assert stretch > 1 or kernels_estimates(final) == pytest.approx([1, 2], abs=0.15)
+
+
+def test_only_the_final_fit_averages_repeats_and_they_differ():
+    fold, final = fold_and_final_fit(twin_columns(200), replace(EFFORTS["fast"], repeats=3))
+    assert isinstance(fold.members[1].by_column[1], GaussianProcess)
+    assert len({part.hyperparameters.tobytes() for part in final.members[1].by_column[1].parts}) == 3
+    assert kernels_estimates(final) == pytest.approx([1, 2], abs=0.15)
+
+
+def test_the_warped_kernel_gives_the_mean_of_a_skewed_number_and_not_its_median():
+    cause, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    values = np.column_stack([cause, np.exp(cause + 0.8 * noise)])
+    _, final = fold_and_final_fit(values, replace(EFFORTS["fast"], warped_kernel=True))
+    found = final.predict(Batch(matrix(np.array([[0.0, np.nan], [1.0, np.nan]]))))
+    assert found.numbers[:, final.names.index("kernel-warped")] == pytest.approx(np.exp([0.32, 1.32]), rel=0.1)
+
+
+def test_a_kernel_that_keeps_few_rows_still_learns_from_all():
+    random = np.random.default_rng(0)
+    cause = random.uniform(0, 4, 3000)
+    values = np.column_stack([cause, np.sin(2 * cause) + random.normal(size=3000)])
+    _, final = fold_and_final_fit(values, replace(EFFORTS["fast"], kernel=KernelBudget(3000, 30, 160, 8)))
+    assert len(final.members[1].by_column[1].rows) == 30
+    assert kernels_estimates(final) == pytest.approx(np.sin([2, 4]), abs=0.15)
+
+
+@pytest.mark.skipif(not trees.trees_available(), reason="needs LightGBM")
+def test_a_member_that_earns_nothing_in_a_column_is_dropped_and_shows_no_weight():
+    """Steps cannot follow a line as closely as a mixture does."""
+    random = np.random.default_rng(0)
+    cause = random.normal(size=1000)
+    rows = [{"x": x, "y": y} for x, y in np.column_stack([cause, cause + random.normal(0, 0.003, 1000)]).tolist()]
+    model = fit(table_from_rows(rows), find_rules=False)
+    assert model.core.ensemble.members[-1].by_column == [None, None]
+    assert [column["weights"]["trees"] for column in model.describe()] == [0, 0]
+    assert fill(model, [{"x": 1.0}]).rows()[0]["y"] == pytest.approx(1, abs=0.002)

@@ -60,6 +60,13 @@ def _weights(products: Floats, counts: Floats, is_category: Mask) -> Floats:
     return _least_squares_weights(products + strength[:, None, None] * (towards.mT @ towards))
 
 
+def _without_stand_ins(weights: Floats, is_own: Mask) -> Floats:
+    """Where the first estimate stands in for a member, the weight is the first's, and the model should show it so."""
+    kept = weights * is_own
+    kept[:, 0] = (weights * ~is_own).sum(1)
+    return kept
+
+
 @stored("blend")
 class Blend:
     """It has one set of weights for rows with few gaps and one for rows with many, and interpolates between them."""
@@ -79,10 +86,11 @@ class Blend:
         heavy = ~light & ~np.concatenate([cells.typical for cells in held_out])
         few_share = float(shares[light].mean())
         many_share = max(few_share + 0.1, float(shares[heavy].sum() / max(1, heavy.sum())))
+        is_own = np.array([(cells.estimates != cells.estimates[:, :1]).any((0, 2)) for cells in held_out])
 
         def from_parts(parts: Mask) -> "Blend":
             few, many = (_weights(products[k, parts].sum(0), counts[k, parts].sum(0), is_category) for k in (0, 1))
-            return cls(few, many, few_share, many_share)
+            return cls(_without_stand_ins(few, is_own), _without_stand_ins(many, is_own), few_share, many_share)
 
         blended = [np.zeros_like(cells.estimates[:, 0]) for cells in held_out]
         for part in range(CROSS_FITS):

@@ -22,7 +22,7 @@ from imputo.imputer.core import Core
 from imputo.imputer.related_core import RelatedCore
 from imputo.methods.encoding import Encoding
 from imputo.methods.mixtures import Mixtures
-from imputo.methods.regressions import Regressions
+from imputo.methods.regressions import Averaged, Regressions
 from imputo.methods.ua_adv import UaAdv, UaAdvOptions
 from imputo.numerics.forest import Forest
 from imputo.numerics.networks import OneHotEncoder
@@ -182,6 +182,8 @@ def _record_fits(record: object, levels: list[int]) -> bool:
             return _mixtures_fit(record)
         case Regressions():
             return _have_length(len(levels), record.by_column, record.scales)
+        case Averaged():
+            return bool(record.parts)
         case Familiarity():
             count, width = record.rows.shape
             has_its_shape = record.has_value.shape == (len(levels), count) and width == len(record.shared)

@@ -7,6 +7,7 @@ from imputo.calibration.assessment import assess
 from imputo.calibration.evidence import Evidence
 from imputo.calibration.fitting import Calibrator
 from imputo.calibration.holdout import cross_validate
+from imputo.calibration.pruning import prune
 from imputo.draws.chained import fit_sampler, sampler_rows
 from imputo.imputer.core import Core, FillRequest
 from imputo.imputer.fingerprints import rare_and_common_rows
@@ -34,6 +35,7 @@ def train(plan: Plan, data: Matrix, context: FitContext) -> tuple[Core, Evidence
     budget, has_sampler = plan.budget, plan.budget.sampler_rows > 0
     fits_end = 0.8 if has_sampler else 0.95
     ensemble, held_out = cross_validate(plan, data, context.part(0, fits_end))
+    prune(ensemble, held_out, data.schema)
     calibrator = Calibrator(data, held_out, budget.calibration_steps, context)
     core = Core(ensemble, calibrator.calibration, None)
     sample = data.sample(sampler_rows(budget, len(held_out)) if has_sampler else ROWS_FOR_EVIDENCE, context)

@@ -1,6 +1,6 @@
 """The members of a method, fitted and run together. Calibration then weighs their estimates."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from imputo.array_types import Floats
 from imputo.methods.circular import in_the_plane, on_the_circle
 from imputo.methods.contract import Batch, Estimates, Member, MemberPlan
 from imputo.methods.mixtures import Mixtures, Recipe
-from imputo.methods.regressions import RegressionPlan, Regressions, can_keep, fit_regressions
+from imputo.methods.regressions import RegressionPlan, Regressions, can_build_on, fit_regressions
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.mixture_fitting import Schedule
@@ -69,18 +69,20 @@ class Ensemble:
 
 
 def fit_ensemble(plan: Plan, data: Matrix, context: FitContext, earlier: Ensemble | None = None) -> Ensemble:
-    """The final fit may keep what is complete in the `earlier` fit of a fold. A fold must never start from another."""
+    """The final fit may build on the `earlier` fit of a fold. A fold must never start from another."""
     data = in_the_plane(data)
-    sample, kept, transforms = data.sample(plan.sample_rows, context), {}, None
+    sample, previous, transforms = data.sample(plan.sample_rows, context), {}, None
     first, *later = earlier.members if earlier else [None]
     for own, member in zip(plan.regressions, later, strict=False):
-        if isinstance(first, Mixtures) and isinstance(member, Regressions) and can_keep(own, member, sample):
-            kept[own.name], transforms = member, first.encoding.transforms
+        if isinstance(first, Mixtures) and isinstance(member, Regressions) and can_build_on(member, sample):
+            previous[own.name], transforms = member, first.encoding.transforms
     # These are rough shares of the time, for the progress.
     costs = [len(plan.recipes), 3 * len(plan.regressions)] + [5] * len(plan.members)
     mixing, regressing, *others = context.split(costs)
     mixtures = Mixtures.fit(sample, list(plan.recipes.values()), plan.schedule, mixing, transforms)
-    regressions = fit_regressions(plan.regressions, kept, mixtures, sample, plan.passes, regressing)
+    # A fold only weighs and calibrates the members, and one fit of each does for that.
+    plans = plan.regressions if earlier else [replace(own, repeats=1) for own in plan.regressions]
+    regressions = fit_regressions(plans, previous, mixtures, sample, plan.passes, regressing)
     members = [own.fit(data, part) for own, part in zip(plan.members, others, strict=True)]
     names = [*plan.recipes, *(own.name for own in plan.regressions), *(own.name for own in plan.members)]
     return Ensemble(names, [mixtures, *regressions, *members])

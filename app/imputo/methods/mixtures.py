@@ -45,16 +45,19 @@ def recipes_for(gaps: Mask, levels: list[int], work: float, sizes: list[list[int
     """More rows for each feature support more components. `work` bounds what a wide or gappy table may spend."""
     widths = np.array(feature_widths(levels), float)
     rows, width = len(gaps), widths.sum()
-    growth = min(2.5, max(1.0, (rows / (100 * width)) ** 0.5))
-    affordable = work / (rows * width**2 * (1 + width / 20) + 4 * ((gaps @ widths) ** 3).sum())
+    plenty = max(1.0, rows / (100 * width))
+    component_work = rows * width**2 * (1 + width / 20) + 4 * ((gaps @ widths) ** 3).sum()
 
-    def afforded(usual: list[int]) -> list[int]:
+    def afforded(usual: list[int], growth: float, work: float) -> list[int]:
+        affordable = work / component_work
         wanted = [max(1, min(round(size * growth), rows // 12)) for size in usual]
         kept = [size for index, size in enumerate(wanted) if sum(wanted[: index + 1]) <= affordable]
         kept = kept or [min(wanted[0], int(affordable))]
         return [size for size in kept if size > 1] or [1]
 
-    coarse, fine, untransformed = map(afforded, sizes)
+    coarse, untransformed = (afforded(usual, min(2.5, plenty**0.5), work) for usual in sizes[::2])
+    # It is the fine recipe that gains from a long table, so it grows faster and may spend more.
+    fine = afforded(sizes[1], min(8, plenty**0.85), work * min(3, plenty))
     recipes = {"mixture": Recipe(coarse, shrinkage=0.5)}
     if fine != coarse:
         recipes["mixture-fine"] = Recipe(fine, shrinkage=0.2)

@@ -4,7 +4,7 @@ While a column is learned, the mixture must not see it, or its completions would
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +19,8 @@ from imputo.numerics.threads import in_parallel, one_torch_thread
 from imputo.stored import stored
 
 FEWEST_ROWS = 5
+FEWEST_ROWS_TO_BUILD_ON = 1500
+TUNING_SHARE_OF_A_REPEAT = 0.6
 
 
 class Regression(Protocol):
@@ -37,6 +39,8 @@ class RegressionTask:
     rows: Indices  # those in which the column is observed
     target: Floats  # its standard scores or its codes there
     earlier: dict[str, Regression]  # what the members before this one made of the column
+    previous: Regression | None = None  # For the final fit, this is what the member learned in a large fold.
+    tuning_share: float = 1.0  # Fits that are averaged tune on different rows, so that their errors differ.
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,15 @@ class RegressionPlan:
     name: str
     fit: Callable[[RegressionTask, FitContext], Regression | None]
     most_rows: int
-    is_complete: Callable[[Regression], bool] = lambda _: False  # whether more rows would teach it nothing
+    repeats: int = 1  # The final fit averages so many fits.
+
+
+@stored("averaged-regression")
+class Averaged:
+    parts: list[Regression]
+
+    def predict(self, batch: Batch, rows: Indices) -> Floats:
+        return np.mean([part.predict(batch, rows) for part in self.parts], 0)
 
 
 @stored("regressions")
@@ -67,26 +79,36 @@ class Regressions:
         return Estimates.by_column(batch, found)
 
 
-def can_keep(plan: RegressionPlan, member: Regressions, sample: Matrix) -> bool:
-    """Complete regressions gain nothing from more rows, unless those put a column on a new scale."""
-    if not all(regression and plan.is_complete(regression) for regression in member.by_column):
-        return False
+def can_build_on(member: Regressions, sample: Matrix) -> bool:
+    """What a fold learned of a long table still holds for all rows, unless those put a column on a new scale."""
     stretch = column_scales(sample.values)[:, 1] / member.scales[:, 1]
-    return bool((abs(np.log10(stretch)) < 1).all())
+    return len(sample.values) >= FEWEST_ROWS_TO_BUILD_ON and bool((abs(np.log10(stretch)) < 0.3).all())
+
+
+def _with_repeats(first: Regression, plan: RegressionPlan, task: RegressionTask, context: FitContext) -> Regression:
+    """Each repeat takes the rows in another order, which chooses those that it tunes on and those that it keeps."""
+    parts = [first]
+    for _ in range(plan.repeats - 1):
+        order = context.random().permutation(len(task.rows))
+        shuffled = replace(task, rows=task.rows[order], target=task.target[order])
+        if part := plan.fit(replace(shuffled, tuning_share=TUNING_SHARE_OF_A_REPEAT), context):
+            parts.append(part)
+    return Averaged(parts) if len(parts) > 1 else first
 
 
 def fit_regressions(
     plans: list[RegressionPlan],
-    kept: Mapping[str, Regressions],
+    previous: Mapping[str, Regressions],
     mixtures: Mixtures,
     sample: Matrix,
     passes: int,
     context: FitContext,
 ) -> list[Regressions]:
-    """Fits the members that are not `kept`. Each pass hides some columns, and learns them."""
-    levels, scales = sample.schema.levels, column_scales(sample.values)
-    members = {plan.name: kept.get(plan.name) or Regressions([None] * len(levels), scales) for plan in plans}
-    if len(levels) == 1 or len(kept) == len(plans):
+    """Each pass hides some columns, and learns them. A member may build on its `previous` fit."""
+    levels = sample.schema.levels
+    scales = next(iter(previous.values())).scales if previous else column_scales(sample.values)
+    members = {plan.name: Regressions([None] * len(levels), scales) for plan in plans}
+    if len(levels) == 1 or not plans:
         return list(members.values())
     passes, most_rows = min(len(levels), passes), max(plan.most_rows for plan in plans)
 
@@ -99,11 +121,11 @@ def fit_regressions(
             target = values[rows, column] if levels[column] else (values[rows, column] - mean) / deviation
             task = RegressionTask(column, mixtures.encoding, completed, variances, rows, target, {})
             for plan in plans:
-                member = members[plan.name]
-                if plan.name not in kept and len(rows) >= FEWEST_ROWS:
-                    member.by_column[column] = plan.fit(task, own_context)
-                if regression := member.by_column[column]:
+                is_long = plan.name in previous and len(rows) >= FEWEST_ROWS_TO_BUILD_ON
+                own = replace(task, previous=previous[plan.name].by_column[column]) if is_long else task
+                if len(rows) >= FEWEST_ROWS and (regression := plan.fit(own, own_context)):
                     task.earlier[plan.name] = regression
+                    members[plan.name].by_column[column] = _with_repeats(regression, plan, task, own_context)
 
     with one_torch_thread():
         for done, _ in enumerate(in_parallel(run_pass, [(first, context.spawn()) for first in range(passes)]), 1):

@@ -19,13 +19,16 @@ class Effort:
     passes: int
     kernel: KernelBudget
     tree_learning_rate: float | None
+    repeats: int = 1  # how many kernels, and how many sets of trees, are averaged for a column
     network_steps: int = 0
-    papers: bool = False
+    variational: bool = False
+    warped_kernel: bool = False
 
     def for_width(self, columns: int) -> "Effort":
         """Keeps a wide table's time and model size from growing much faster than its columns."""
         share = min(1.0, (NARROW_TABLE / columns) ** 0.5)
-        kernel = replace(self.kernel, rows=round(self.kernel.rows * share))
+        rows, kept_rows = round(self.kernel.rows * share), round(self.kernel.kept_rows * share)
+        kernel = replace(self.kernel, rows=rows, kept_rows=kept_rows)
         return replace(self, rows=round(self.rows * share), kernel=kernel)
 
 
@@ -48,7 +51,7 @@ EFFORTS = {
         mixture_sizes=[[4, 2, 6], [16], [6]],
         schedule=Schedule(7, 2000, 2),
         passes=10,
-        kernel=KernelBudget(1200, 160, 8),
+        kernel=KernelBudget(3000, 256, 160, 8),
         tree_learning_rate=None,
     ),
     "balanced": Effort(
@@ -58,7 +61,7 @@ EFFORTS = {
         mixture_sizes=_SIZES,
         schedule=Schedule(10, 2000, 4),
         passes=32,
-        kernel=KernelBudget(3000, 300, 20),
+        kernel=KernelBudget(6000, 512, 300, 20),
         tree_learning_rate=0.1,
     ),
     "best": Effort(
@@ -68,9 +71,11 @@ EFFORTS = {
         mixture_sizes=[sizes * 3 for sizes in _SIZES],
         schedule=Schedule(10, 2000, 5),
         passes=64,
-        kernel=KernelBudget(6000, 500, 30),
+        kernel=KernelBudget(20_000, 1200, 500, 30),
         tree_learning_rate=0.05,
+        repeats=4,
         network_steps=2500,
-        papers=True,
+        variational=True,
+        warped_kernel=True,
     ),
 }

@@ -1,9 +1,11 @@
 """A member that fits one Gaussian process for each column (Rasmussen and Williams 2006, sections 2.2 and 4.2).
 
 The kernel is s (1 + r) exp(-r) + x' L x', a Matern 3/2 plus a linear one, where r is the distance with a length scale
-for each input. The estimate is the posterior mean, k(x, X) inv(K + noise) y. A category is regressed as indicators.
+for each input. A category is regressed as indicators. The estimate is the posterior mean of the subset of regressors
+(section 8.3.1): k(x, Z) inv(K_ZX W K_XZ + K_ZZ) K_ZX W y, with Z the first rows of X and W the noises' reciprocals. So
+it learns from many rows, and a fill reads only a few. Where Z is all of X, that is the exact posterior mean.
 
-The fitted member keeps its training rows, so a model's file is as sensitive as its dataset.
+The fitted member keeps those few training rows, so a model's file is as sensitive as its dataset.
 """
 
 from functools import partial
@@ -14,10 +16,10 @@ import torch
 
 from imputo.array_types import Floats, Indices
 from imputo.methods.auto.efforts import Effort
-from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget, cholesky, distances
+from imputo.methods.auto.kernel_tuning import LEAST_NOISE, Hyperparameters, KernelBudget, cholesky, distances
 from imputo.methods.contract import Batch
-from imputo.methods.regressions import Regression, RegressionPlan, RegressionTask
-from imputo.numerics.backend import elements_at_once, library, to_device, to_host, to_tensor, uses_torch
+from imputo.methods.regressions import RegressionPlan, RegressionTask
+from imputo.numerics.backend import Array, elements_at_once, library, to_device, to_host, to_tensor, uses_torch
 from imputo.numerics.fit_context import FitContext
 from imputo.numerics.matrix import Matrix
 from imputo.numerics.twins import twin_of
@@ -26,6 +28,7 @@ from imputo.stored import stored
 MOST_INPUTS = 32
 INPUT_LIMIT = 6.0
 LEAST_SQUARED_DISTANCE = 1e-9
+JITTER = 1e-4  # Without it, rows that are copies would make K_ZZ singular.
 
 
 def _relevance(inputs: Floats, targets: Floats) -> Floats:
@@ -42,19 +45,51 @@ def _main_directions(targets: Floats) -> Floats:
     return (targets / np.sqrt((targets * targets).mean() + 1e-24)).astype(np.float32)
 
 
-def _solve(tuned: Hyperparameters, inputs: Floats, targets: Floats, difficulty: Floats, device: torch.device) -> Floats:
+def _matern(left: Array, right: Array) -> Array:
+    apart = distances(left, right)
+    decay = library(apart).exp(-apart)
+    apart += 1
+    apart *= decay
+    return apart
+
+
+def _solve(
+    tuned: Hyperparameters, inputs: Floats, targets: Floats, difficulty: Floats, count: int, device: torch.device
+) -> Floats:
+    """Gives the coefficients of the first `count` rows, and then the slopes of the inputs."""
     lengths, linear, signal, noise = tuned.values()
-    plain, scaled, weighted = (to_device(part, device) for part in (inputs, inputs * lengths, inputs * linear))
-    covariance = to_device(torch.zeros(len(inputs), len(inputs), device=device), device)
-    # Only the lower triangle is needed, and a band of it at a time stays in the cache.
-    band = max(1, elements_at_once(device) // (8 * len(inputs)))
+    scaled, weights = to_device(inputs * lengths, device), (difficulty @ noise + LEAST_NOISE) ** -0.5
+    size = count + inputs.shape[1]
+    # One product gives both sides of the normal equations, which float32 could not solve.
+    design = to_device(np.empty((len(inputs), size + targets.shape[1])), device)
+    design[:, count:] = to_device(np.column_stack([inputs, targets]), device)
+    band = max(1, elements_at_once(device) // (8 * count))
     for start in range(0, len(inputs), band):
-        rows, left = slice(start, start + band), slice(start + band)
-        apart = distances(scaled[rows], scaled[left])
-        covariance[rows, left] = signal * (apart + 1) * library(apart).exp(-apart) + weighted[rows] @ plain[left].T
-    factor = cholesky(to_tensor(covariance), difficulty @ noise)
-    halfway = torch.linalg.solve_triangular(factor, torch.as_tensor(targets, device=device).float(), upper=False)
-    return to_host(torch.linalg.solve_triangular(factor.mT, halfway, upper=True))
+        design[start : start + band, :count] = _matern(scaled[start : start + band], scaled[:count])
+    prior = to_tensor(design[:count, :count] / signal)
+    design *= to_device(weights[:, None], device)
+    products = to_tensor(design.T @ design)
+    products[:count, :count] += prior
+    products.diagonal()[:size] += torch.as_tensor(np.append([JITTER / signal] * count, 1 / linear), device=device)
+    factor = cholesky(products[:size, :size])
+    return to_host(torch.cholesky_solve(products[:size, size:], factor))
+
+
+def _tuned(
+    task: RegressionTask, inputs: Floats, targets: Floats, difficulty: Floats, budget: KernelBudget, context: FitContext
+) -> tuple[Indices, Hyperparameters]:
+    """Chooses the features to read, and their hyperparameters. Those of a fold with enough rows will do."""
+    if isinstance(task.previous, GaussianProcess) and task.previous.hyperparameters is not None:
+        tuned = Hyperparameters(np.ones(len(task.previous.chosen)))
+        tuned.logs = task.previous.hyperparameters
+        return task.previous.chosen, tuned
+    allowed = np.delete(np.arange(task.encoding.starts[-1]), task.encoding.features(task.column))
+    relevance = _relevance(inputs[:, allowed], targets)
+    strongest = (-relevance).argsort()[:MOST_INPUTS]
+    chosen, tuned = allowed[strongest], Hyperparameters(relevance[strongest])
+    rows = slice(round(task.tuning_share * len(inputs)))
+    tuned.tune(inputs[rows].take(chosen, 1), targets[rows], difficulty[rows], budget, context.random())
+    return chosen, tuned
 
 
 @stored("gaussian-process")
@@ -62,10 +97,11 @@ class GaussianProcess:
     chosen: Indices  # the features that it reads
     centre: Floats
     lengths: Floats  # their inverse length scales
-    rows: Floats  # the training inputs, scaled by those
+    rows: Floats  # some training inputs, scaled by those
     coefficients: Floats
     slopes: Floats  # The linear kernel's part of the estimate is a plain linear function.
     offset: Floats
+    hyperparameters: Floats | None = None  # Only the final fit reads them, from a fold's.
 
     @classmethod
     def fit(cls, task: RegressionTask, context: FitContext, budget: KernelBudget) -> Self:
@@ -79,16 +115,12 @@ class GaussianProcess:
         # One noise is the same for all rows. The other follows the mixtures' doubt, so that noisy rows count less.
         doubt, difficulty = task.variances[rows, own].sum(1), np.ones((len(rows), 2), np.float32)
         difficulty[:, 1] = (doubt / doubt.mean()).clip(0.05, 20)
-        allowed, directions = np.delete(np.arange(task.encoding.starts[-1]), own), _main_directions(targets)
-        relevance = _relevance(inputs[:, allowed], directions)
-        strongest = (-relevance).argsort()[:MOST_INPUTS]
-        chosen, tuned = allowed[strongest], Hyperparameters(relevance[strongest])
-        inputs = inputs.take(chosen, 1)
-        tuned.tune(inputs, directions, difficulty, budget, context.random())
-        solved = _solve(tuned, inputs, targets, difficulty, context.device)
-        lengths, linear, signal, _ = tuned.values()
-        slopes = linear[:, None] * (inputs.astype(float).T @ solved.astype(float))
-        return cls(chosen, centre[chosen], lengths, inputs * lengths, solved * signal, slopes, offset)
+        chosen, tuned = _tuned(task, inputs, _main_directions(targets), difficulty, budget, context)
+        inputs, lengths = inputs.take(chosen, 1), tuned.values()[0]
+        count = min(budget.kept_rows, len(inputs))
+        solved = _solve(tuned, inputs, targets, difficulty, count, context.device)
+        kept = inputs[:count] * lengths
+        return cls(chosen, centre[chosen], lengths, kept, solved[:count], solved[count:], offset, tuned.logs)
 
     def extended_rows(self) -> Floats:
         """[inputs + 2, rows]: so extended that one product gives squared distances.
@@ -122,8 +154,5 @@ class GaussianProcess:
 
 
 def plan(data: Matrix, effort: Effort) -> list[RegressionPlan]:
-    def is_complete(fitted: Regression) -> bool:
-        return isinstance(fitted, GaussianProcess) and len(fitted.rows) == effort.kernel.rows
-
     fit = partial(GaussianProcess.fit, budget=effort.kernel)
-    return [RegressionPlan("kernel", fit, effort.kernel.rows, is_complete)]
+    return [RegressionPlan("kernel", fit, effort.kernel.rows, effort.repeats)]

@@ -14,10 +14,13 @@ from imputo.array_types import Floats
 from imputo.numerics.adam import Adam
 from imputo.numerics.backend import Array, as_array, library, to_host
 
+LEAST_NOISE = 1e-4
+
 
 @dataclass(frozen=True)
 class KernelBudget:
-    rows: int
+    rows: int  # to learn from
+    kept_rows: int  # those among them that a fill reads
     tuning_rows: int
     tuning_steps: int
 
@@ -30,16 +33,14 @@ def distances(left: Array, right: Array) -> Array:
     return xp.sqrt(xp.clip(squared, 0, 1600, out=squared), out=squared)  # Further out lie slow denormal numbers.
 
 
-def cholesky(covariance: Tensor, noise: Floats) -> Tensor:
-    """Reads the lower triangle, and raises the noise until float32 can factor the matrix."""
-    covariance.diagonal().add_(torch.as_tensor(noise, device=covariance.device) + 1e-4)
+def cholesky(covariance: Tensor) -> Tensor:
+    """Raises the diagonal until rounding no longer keeps the matrix from being factored."""
     for attempt in range(8):
-        # Transposed, it is laid out as LAPACK wants it.
-        factor, failed = torch.linalg.cholesky_ex(covariance.mT, upper=True)
+        factor, failed = torch.linalg.cholesky_ex(covariance)
         if not failed:
             break
-        covariance.diagonal().mul_(1 + 1e-5 * 10**attempt)
-    return factor.mT
+        covariance.diagonal().mul_(1 + 100 * torch.finfo(covariance.dtype).eps * 10**attempt)
+    return factor
 
 
 class Hyperparameters:
@@ -63,8 +64,9 @@ class Hyperparameters:
         apart = to_host(distances(as_array(scaled), as_array(scaled)))
         decay = np.exp(self.logs[-3] - apart)
         smooth = decay * (apart + 1)
-        factor = cholesky(torch.from_numpy(smooth + (inputs * linear) @ inputs.T), noises.sum(1))
-        precision = to_host(torch.cholesky_inverse(factor).mT)
+        covariance = smooth + (inputs * linear) @ inputs.T
+        covariance.flat[:: len(inputs) + 1] += noises.sum(1) + LEAST_NOISE
+        precision = to_host(torch.cholesky_inverse(cholesky(torch.from_numpy(covariance))).mT)
         solved = precision @ targets
         slope = targets.shape[1] / 2 * precision - np.einsum("io,jo->ij", solved / 2, solved)
         pull = slope * decay

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from imputo.methods import mixtures
-from imputo.methods.auto import cumulative, kernel, network, papers, trees
+from imputo.methods.auto import cumulative, kernel, network, trees, variational, warped_kernel
 from imputo.methods.auto.efforts import Effort
 from imputo.methods.contract import MemberPlan
 from imputo.methods.ensemble import Plan
@@ -15,10 +15,11 @@ from imputo.numerics.matrix import Matrix
 # These follow the mixtures. From the whole table and the effort, each plans its members, or none if they would not pay.
 MEMBERS: list[Callable[[Matrix, Effort], Sequence[MemberPlan | RegressionPlan]]] = [
     kernel.plan,
+    warped_kernel.plan,
     trees.plan,
     cumulative.plan,
     network.plan,
-    papers.plan,
+    variational.plan,
 ]
 
 

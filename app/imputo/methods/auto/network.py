@@ -19,7 +19,8 @@ from imputo.numerics.matrix import Matrix
 from imputo.numerics.networks import Dense, OneHotEncoder, descend, dropout, moved, on_device
 from imputo.stored import stored
 
-FEWEST_ROWS = 2000
+FEWEST_ROWS = 100
+FEWEST_STEPS = 400
 UNITS = 128
 BLOCKS = 3
 BATCH = 256
@@ -51,7 +52,7 @@ class MaskedNetwork:
 
     @classmethod
     def fit(cls, data: Matrix, steps: int, context: FitContext) -> Self:
-        table, steps = Denoising(data, context), round(steps * min(3.0, len(data.values) / 6000))
+        table, steps = Denoising(data, context), max(FEWEST_STEPS, round(steps * min(3.0, len(data.values) / 6000)))
         encoder, encoded, numeric = table.encoder, table.encoded, (~table.is_category).nonzero()[:, 0]
         ranks = torch.linspace(0, 1, RAMPS + 1, dtype=torch.float64, device=context.device)
         knots = encoded[:, numeric].nanquantile(ranks, dim=0).T.nan_to_num() if len(numeric) else ranks[None][:0]

@@ -79,8 +79,8 @@ def grow(inputs: Floats, is_category: list[bool], labels: Floats, classes: int, 
         "min_data_in_leaf": 8,
         "min_sum_hessian_in_leaf": 0.3,
         "lambda_l2": 3.0,
-        "feature_fraction_bynode": 0.5,
-        "max_bin": 127,
+        "feature_fraction": 0.5,
+        "max_bin": 63,
         "cat_smooth": 20,
         "min_data_per_group": 30,
         "max_cat_to_onehot": 8,
@@ -95,6 +95,8 @@ def grow(inputs: Floats, is_category: list[bool], labels: Floats, classes: int, 
 
 
 def _fit(task: RegressionTask, context: FitContext, learning_rate: float) -> BoostedTrees | None:
+    if isinstance(task.previous, BoostedTrees):
+        return task.previous  # A sixth more rows would hardly improve them.
     if len(task.rows) < FEWEST_ROWS:
         return None
     levels, is_category = task.encoding.levels[task.column], _choose_inputs(task)
@@ -110,4 +112,5 @@ def _fit(task: RegressionTask, context: FitContext, learning_rate: float) -> Boo
 def plan(data: Matrix, effort: Effort) -> list[RegressionPlan]:
     if not effort.tree_learning_rate or not trees_available():
         return []
-    return [RegressionPlan("trees", partial(_fit, learning_rate=effort.tree_learning_rate), effort.rows)]
+    fit = partial(_fit, learning_rate=effort.tree_learning_rate)
+    return [RegressionPlan("trees", fit, effort.rows, effort.repeats)]
