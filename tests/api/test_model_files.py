@@ -3,8 +3,8 @@
 import pickle
 import shutil
 
-import numpy as np
 import pytest
+import torch
 
 from imputo.imputer.model import FittedModel
 from imputo.registry.backup import back_up
@@ -80,13 +80,13 @@ def test_a_bad_request_is_refused_at_once(server, query, content, status, cause)
 
 def greedy(content):
     """Its counts all fit together, and a fill of many rows takes gigabytes."""
-    return crafted(content, {"domains.steps": lambda steps: np.ones((*steps.shape[:2], 18_000), np.float32)})
+    return crafted(content, {"autoencoder.dropout_masks[]": lambda _: torch.ones(60_000, 1, 1)})
 
 
 @pytest.mark.slow
 def test_a_greedy_model_is_refused_and_nothing_is_stored(server):
     before = server.files("models")
-    assert "more memory" in refusal(server.post("/models", content=greedy(garden_model("mean").save())), 422)
+    assert "more memory" in refusal(server.post("/models", content=greedy(garden_model("mcd-ae").save())), 422)
     assert server.files("models") == before
 
 

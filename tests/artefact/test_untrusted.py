@@ -102,7 +102,7 @@ def test_so_it_does_in_format_1(tag, field, value, cause):
     ("place", "change", "cause"),
     [
         ("forest.leaves", lambda leaves: np.append(leaves[1:], np.inf), "'leaves' of its Forest"),
-        ("gaussian-process.chosen", lambda chosen: chosen + 1000, "IndexError"),
+        ("gaussian-process.chosen", lambda chosen: chosen + 1000, "IndexError|reads more features"),
         ("class-regression.values", lambda values: values + 50, "draws impossible values"),
         ("category-column.labels[]", lambda label: f"{label}\ud800", "'labels'"),
         ("variable.declared", lambda _: {"gap_markers": 5}, "gap_markers"),

@@ -37,7 +37,9 @@ def test_a_method_that_learns_ranks_above_the_mean_on_the_same_cells():
     assert (best["clearly_behind"], mean["clearly_behind"]) == (False, True)
     assert [column["cells"] for column in best["columns"]] == [column["cells"] for column in mean["columns"]]
     assert best["overall"]["distance"] < mean["overall"]["distance"] / 2
-    assert best["overall"]["coverage"] == pytest.approx(0.9, abs=0.05) and best["overall"]["calibration_error"] < 0.08
+    # A count's intervals cover more than their level, since they end on whole numbers.
+    coverage = np.mean([columns_of(best)[name]["coverage"] for name in ("height", "width", "weight")])
+    assert coverage == pytest.approx(0.9, abs=0.05) and best["overall"]["calibration_error"] < 0.08
     assert best["downstream"]["original"] == pytest.approx(mean["downstream"]["original"])
     assert best["downstream"]["imputed"] > 0.6 and best["downstream"]["metric"] == "accuracy"
     assert progress == sorted(progress) and progress[-1] == 1

@@ -110,7 +110,7 @@ def test_with_groups_and_time(same_in_parts):
 
 @pytest.mark.parametrize(
     ("rows", "draws", "workers", "count"),
-    [(10_000, 0, 8, 1), (500_000, 0, 1, 1), (500_000, 0, 2, 2), (500_000, 100, 1, 7), (500_000, 100, 4, 8)],
+    [(10_000, 0, 8, 1), (500_000, 0, 1, 1), (500_000, 0, 2, 2), (500_000, 100, 1, 14), (500_000, 100, 4, 16)],
 )
 def test_parts_are_some_seconds_long_and_as_many_for_each_worker(tmp_path, rows, draws, workers, count):
     model = garden_model("mean")
