@@ -71,6 +71,13 @@ def test_levels_decimals_and_bounds(asked):
     assert_same_fills(clinic_model("mcd-ae"), rows, asked)
 
 
+def test_many_quantiles_of_some_columns():
+    model = orchard_model()
+    marked = np.arange(len(model.schema.variables)) % 2 == 0
+    asked = FillRequest(quantiles=tuple(np.linspace(0.001, 0.999, 40)), quantile_columns=marked)
+    assert_same_fills(model, [*with_gaps(orchard(60, 1), 0.4), *OUTSIDE], asked)
+
+
 def test_declared_bounds_that_training_values_passed():
     declared = {"health": {"min": -1, "max": 0.5}, "dose": {"max": 60}, "percent": {"min": 80.25}}
     assert_same_fills(train(clinic(200, 0), "mean", declared), with_gaps(clinic(60, 1), 0.4), REQUESTS[0])

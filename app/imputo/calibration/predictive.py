@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from imputo.array_types import Floats
+from imputo.array_types import Floats, Mask
 from imputo.calibration.blending import Blend
 from imputo.calibration.categories import CategoryCalibration
 from imputo.calibration.domain import Domains
@@ -103,11 +103,13 @@ class PredictiveDistribution:
         doubt = DOUBT_OUTSIDE * excess * cells.domain.deviation / cells.domain.typical_error
         return NumberDistribution(calibration.numbers, cells, errors.widened(doubt, excess), errors, excess)
 
-    def quantiles(self, levels: Floats) -> Floats:
-        """Of the numeric cells. `levels` is [levels, cells]."""
+    def quantiles(self, levels: Floats, columns: Mask | None = None) -> Floats:
+        """Of the numeric cells. `levels` is [levels, cells]. Cells outside the marked `columns` get NaN."""
+        wanted = np.ones(len(self.batch.levels), bool) if columns is None else columns
         if twin := twin_of(self.calibration):
-            return twin.quantiles(self, levels)
-        return self.numbers.quantiles(levels) if self.numbers else levels
+            return twin.quantiles(self, levels, wanted)
+        found = self.numbers.quantiles(levels) if self.numbers else levels
+        return np.where(wanted[self.batch.columns[self.batch.numbers]], found, np.nan)
 
     def fills(self, level: float | None, median: bool) -> Fills:
         """A number's fill is its mean or its median, and a category's is its mode."""

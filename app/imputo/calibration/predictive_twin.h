@@ -148,7 +148,14 @@ INLINE double logit(double chance, double mass) {
     return lane_log(chance / at_least(1 - mass - chance, LEAST_CHANCE));
 }
 
-INLINE void logits_at(const Errors *errors, const double *grid, const ptrdiff_t *points, Lanes logits) {
+/* A `table` has the logits at all points, or is NULL. */
+INLINE void logits_at(
+    const Errors *errors, const double *grid, const Lanes *table, const ptrdiff_t *points, Lanes logits
+) {
+    if (table) {
+        FOR(lane, LANES) logits[lane] = table[points[lane]][lane];
+        return;
+    }
     Lanes error;
     EACH_LANE error[lane] = grid[points[lane]];
     EACH_LANE error[lane] = errors->scale[lane] * lane_sinh(error[lane]);
@@ -156,9 +163,18 @@ INLINE void logits_at(const Errors *errors, const double *grid, const ptrdiff_t 
     EACH_LANE logits[lane] = logit(logits[lane], errors->mass[lane]);
 }
 
+VECTORISED void tabulate(const Errors *errors, const double *grid, ptrdiff_t size, Lanes *table) {
+    ptrdiff_t points[LANES];
+    FOR(point, size) {
+        EACH_LANE points[lane] = point;
+        logits_at(errors, grid, NULL, points, table[point]);
+    }
+}
+
 /* Unlike `ErrorDistribution.quantile`, it bisects the grid. `before_mass` is `smooth_below` at the point mass. */
 VECTORISED void quantile(
-    const Errors *errors, const Lanes before_mass, const Lanes level, const double *grid, ptrdiff_t size, Lanes error
+    const Errors *errors, const Lanes before_mass, const Lanes level, const double *grid, ptrdiff_t size,
+    const Lanes *table, Lanes error
 ) {
     Lanes in_mass, wanted, found, at_low, at_high;
     ptrdiff_t low[LANES], high[LANES], middle[LANES];
@@ -170,7 +186,7 @@ VECTORISED void quantile(
     }
     for (ptrdiff_t left = size - 1; left > 1; left = (left + 1) / 2) {
         EACH_LANE middle[lane] = (low[lane] + high[lane]) >> 1;
-        logits_at(errors, grid, middle, found);
+        logits_at(errors, grid, table, middle, found);
         FOR(lane, LANES) {
             if (middle[lane] == low[lane]) continue;
             int is_below = found[lane] < wanted[lane];
@@ -183,7 +199,7 @@ VECTORISED void quantile(
         reaches_an_end |= low[lane] == 0 || high[lane] == size - 1;
     }
     if (reaches_an_end) {
-        logits_at(errors, grid, middle, found);
+        logits_at(errors, grid, table, middle, found);
         FOR(lane, LANES) {
             if (low[lane] == 0) at_low[lane] = found[lane];
             if (high[lane] == size - 1) at_high[lane] = found[lane];

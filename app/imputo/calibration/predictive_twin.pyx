@@ -36,7 +36,8 @@ cdef extern from "imputo/calibration/predictive_twin.h" nogil:
     void distribute(Errors *, Lanes *, double, double, Lanes)
     void smooth_below(Errors *, Lanes, Lanes)
     void bounded_mean(Errors *, Lanes *, Lanes *, const double *, ptrdiff_t, Lanes)
-    void quantile(Errors *, Lanes, Lanes, const double *, ptrdiff_t, Lanes)
+    void tabulate(Errors *, const double *, ptrdiff_t, Lanes *)
+    void quantile(Errors *, Lanes, Lanes, const double *, ptrdiff_t, Lanes *, Lanes)
 
 LOGIT_RANGE.low, LOGIT_RANGE.high = error_network.LOGIT_RANGE
 LOG_WIDTH_RANGE.low, LOG_WIDTH_RANGE.high = error_network.LOG_WIDTH_RANGE
@@ -67,6 +68,7 @@ cdef struct Block:  # up to LANES cells of one column, of which the last fills t
     Errors errors
     Lanes centre, excess, mean, before_mass
     Lanes first_level, last_level  # at which the distribution is truncated
+    Lanes *table  # of the logits on the grid, or NULL
 
 
 cdef double allowed(double value, double step, Domain *domain) noexcept nogil:
@@ -287,7 +289,7 @@ cdef class Twin:
         cdef Py_ssize_t column = cells.columns[start]
         while count < LANES and start + count < end and cells.columns[start + count] == column:
             count += 1
-        block.start, block.count, block.column = start, count, column
+        block.start, block.count, block.column, block.table = start, count, column, NULL
         memcpy(&block.domain, &self.domains[column, 0], self.domains.shape[1] * sizeof(double))
         block.domain.levels, block.domain.level_count = &self.levels[column, 0], self.levels.shape[1]
         cdef Network network = Network(
@@ -317,7 +319,7 @@ cdef class Twin:
         for lane in range(LANES):
             level = interpolate(levels[stride * min(<Py_ssize_t>lane, block.count - 1)], self.actual, self.stated)
             stated[lane] = block.first_level[lane] + level * (block.last_level[lane] - block.first_level[lane])
-        quantile(&block.errors, block.before_mass, stated, &GRID[0], GRID.shape[0], errors)
+        quantile(&block.errors, block.before_mass, stated, &GRID[0], GRID.shape[0], block.table, errors)
         for lane in range(LANES):
             value = block.centre[lane] + domain.typical_error * errors[lane]
             if fabs(value - domain.dominant) < SLACK * domain.deviation * domain.has_dominant:
@@ -342,17 +344,24 @@ cdef class Twin:
                 chances[side][lane] = interpolate(level, self.stated, self.actual)
             found[lane] = within(chances[1][lane] - chances[0][lane], 0, 1)
 
-    def quantiles(self, distribution, all_levels):
+    def quantiles(self, distribution, all_levels, wanted_columns):
         cdef Cells cells = Cells(distribution, self.weights.shape[0])
         cdef const double[:, ::1] levels = shaped(all_levels, len(all_levels), cells.numbers.shape[0])
-        found = np.empty((levels.shape[0], levels.shape[1]))
+        cdef const unsigned char[::1] is_wanted = shaped(wanted_columns, self.weights.shape[0], dtype=np.uint8)
+        found = np.full((levels.shape[0], levels.shape[1]), np.nan)
         cdef double[:, ::1] quantiles = found
-        cdef double[::1] room = self.room_for(cells)
+        cdef double[::1] room = self.room_for(cells), table = np.empty(LANES * (1 + GRID.shape[0]))
+        cdef bint has_many = levels.shape[0] * np.log2(GRID.shape[0]) > GRID.shape[0]
         cdef Block block
         cdef Lanes values
         block.start = block.count = 0
         with nogil:
             while self.advance(&block, cells, aligned(&room[0]), False, True):
+                if not is_wanted[block.column]:
+                    continue
+                if has_many:  # Their bisections would visit more points than the grid has.
+                    block.table = aligned(&table[0])
+                    tabulate(&block.errors, &GRID[0], GRID.shape[0], block.table)
                 for index in range(levels.shape[0]):
                     self.values_at(&block, &levels[index, block.start], 1, values)
                     memcpy(&quantiles[index, block.start], values, block.count * sizeof(double))

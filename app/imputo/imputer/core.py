@@ -36,6 +36,7 @@ class FillRequest(NamedTuple):
     layout: Layout | None = None  # of the rows, for a model with groups or time
     look_ahead: bool = True
     quantiles: tuple[float, ...] = ()  # further levels, whose quantiles follow the two ends of a number's intervals
+    quantile_columns: Mask | None = None  # The columns that it does not mark may have NaN for those.
     fill_not_applicable: bool = False
 
 
@@ -101,7 +102,8 @@ class Core:
         distribution = predict(batch, rows)
         fills = distribution.fills(request.level, request.median)
         if request.quantiles and batch.number_count:
-            more = distribution.quantiles(np.tile(request.quantiles, (batch.number_count, 1)).T)
+            levels = np.array(request.quantiles)[:, None].repeat(batch.number_count, 1)
+            more = distribution.quantiles(levels, request.quantile_columns)
             fills = fills._replace(intervals=np.column_stack([fills.intervals, more.T]))
         draws: Floats = np.empty((len(batch.rows), 0))
         if request.draws:

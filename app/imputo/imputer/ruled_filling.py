@@ -196,7 +196,10 @@ def fill_by_rules(rules: Rules, core: Core, reading: Reading, asked: FillRequest
     needs_quantiles = [network.mark_wanted(wanted) for network in networks]
     predicted, wanted = dict[int, FilledColumn](), wanted.take(rules.in_core, 1)
     if np.count_nonzero(wanted):
-        request = asked._replace(level=asked.level or 0.5, quantiles=_QUANTILES) if any(needs_quantiles) else asked
+        request = asked
+        if any(needs_quantiles):
+            is_ruled = np.array([position in rules.ruled for position in rules.in_core])
+            request = asked._replace(level=asked.level or 0.5, quantiles=_QUANTILES, quantile_columns=is_ruled)
         data = Matrix(rules.for_the_core(table), rules.core_schema)
         if limits is None:
             by_place = core.fill(data, wanted, request)

@@ -4,7 +4,7 @@ Gauss-Newton steps x -= pinv(J) r lead to a solution. A cell is determined if no
 unchanged moves it, which is where the diagonal of pinv(J) J is one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -41,29 +41,39 @@ class Simultaneous:
         self._least, self._scale = ranges[:, :1], np.diff(ranges).clip(min=1e-100)
         self._counts = np.array([[own.count(column) for column in self._numbers] for own in mentions])
 
-    def _residuals(self, cells: Cells, scores: Floats, unknown: Mask) -> Floats:
+    def _residuals(self, cells: Cells, equations: Iterable[int]) -> Floats:
         """[rows, equations]"""
-        at = cells.at(self._numbers)
-        cells.low[at] = cells.high[at] = np.where(unknown, self._least + self._scale * scores, cells.values[at])
-        return np.nan_to_num([sum(equation.amount.span(cells)) / 2 for _, equation in self._rules]).T
+        return np.nan_to_num([sum(self._rules[own][1].amount.span(cells)) / 2 for own in equations]).T
+
+    def _linearised(self, cells: Cells, scores: Floats, unknown: Mask, usable: Mask) -> tuple[Floats, Floats]:
+        """Gives the residuals and their Jacobian, [rows, equations, columns], by nudging one column at a time."""
+        places = cells.at(self._numbers)
+        values = np.where(unknown, self._least + self._scale * scores, cells.values[places])
+        cells.low[places] = cells.high[places] = values
+        residuals, jacobian = self._residuals(cells, range(len(self._rules))), np.zeros((*usable.shape, len(scores)))
+        for at in np.flatnonzero(unknown.any(1)).tolist():
+            place, equations = places[at], np.flatnonzero(self._counts[:, at])
+            cells.low[place] = cells.high[place] = values[at] + NUDGE * self._scale[at] * unknown[at]
+            jacobian[:, equations, at] = (self._residuals(cells, equations) - residuals[:, equations]) / NUDGE
+            cells.low[place] = cells.high[place] = values[at]
+        return residuals * usable, jacobian * usable[..., None]
 
     def _solve(self, cells: Cells, unknown: Mask, usable: Mask, start: Floats) -> tuple[Floats, Mask]:
-        """Gives values, and marks those that are determined."""
-        scores, jacobian = np.tile(start, len(cells)), np.zeros((*usable.shape, len(start)))
+        """Gives values, and marks those that are determined. A row stops once it is solved, or has nothing to solve."""
+        scores, solved, rows = np.tile(start, len(cells)), np.zeros_like(unknown), np.arange(len(cells))
         for _ in range(MOST_STEPS):
-            residuals = self._residuals(cells, scores, unknown) * usable
-            for at in np.flatnonzero(unknown.any(1)).tolist():
-                nudged = scores + NUDGE * (np.arange(len(scores)) == at)[:, None]
-                jacobian[..., at] = (self._residuals(cells, nudged, unknown) * usable - residuals) / NUDGE
+            residuals, jacobian = self._linearised(cells.take(rows), scores[:, rows], unknown[:, rows], usable[rows])
             lengths = np.linalg.norm(jacobian, axis=2).clip(min=1e-100)
             jacobian /= lengths[..., None]
             inverse, misfits = np.linalg.pinv(jacobian, RANK_TOLERANCE), residuals / lengths * (lengths > 1e-100)
             steps = (inverse @ misfits[..., None])[..., 0].T
-            is_determined = (np.einsum("rce,rec->cr", inverse, jacobian) > 1 - RANK_TOLERANCE) & unknown
-            scores -= steps / np.maximum(1, abs(steps).max(0) / np.maximum(LONGEST_STEP, abs(scores).max(0)))
-            if not is_determined.any() or abs(steps[:, is_determined.any(0)]).max() < SOLVED:
+            is_determined = (np.einsum("rce,rec->cr", inverse, jacobian) > 1 - RANK_TOLERANCE) & unknown[:, rows]
+            solved[:, rows] = is_determined & (abs(misfits).max(1) < LARGEST_MISFIT)
+            step_lengths, longest = abs(steps).max(0), np.maximum(LONGEST_STEP, abs(scores[:, rows]).max(0))
+            scores[:, rows] -= steps / np.maximum(1, step_lengths / longest)
+            if not len(rows := rows[is_determined.any(0) & (step_lengths >= SOLVED)]):
                 break
-        return self._least + self._scale * scores, is_determined & (abs(misfits).max(1) < LARGEST_MISFIT)
+        return self._least + self._scale * scores, solved
 
     def settle(self, cells: Cells) -> None:
         """Settles one cell in each row that has a determined one. The rules themselves then take it from there."""
