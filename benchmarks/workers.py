@@ -11,15 +11,24 @@ import time
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from benchmarks.bulk import COLUMNS, GAP_SHARE, TRAINING_ROWS
+from benchmarks.markdown import duration, print_table
 from benchmarks.scaling import simulated_table
 from tests.backends import remote_settings, running_postgres, running_s3
 from tests.service import serving, start, until
 
 WAIT = {"Prefer": "wait=3600"}
+
+
+class Run(NamedTuple):
+    parts: int
+    seconds: float
+    joining: float
+    checksum: str
 
 
 def upload(api, table: pd.DataFrame) -> str:
@@ -32,7 +41,7 @@ def finished(api, **body) -> dict:
     return job
 
 
-def measure(api, folders: list[Path], fields: dict) -> dict:
+def measure(api, folders: list[Path], fields: dict) -> Run:
     began = time.perf_counter()
     job = finished(api, **fields)
     seconds, ended = time.perf_counter() - began, time.time()
@@ -41,7 +50,7 @@ def measure(api, folders: list[Path], fields: dict) -> dict:
     last = max((datetime.fromisoformat(part["time"]).timestamp() for part in parts), default=ended)
     with api.stream("GET", f"/jobs/{job['id']}/result") as result:
         checksum = result.raise_for_status().headers["ETag"]
-    return {"parts": len(parts), "seconds": seconds, "of those, joining": ended - last, "checksum": checksum}
+    return Run(len(parts), seconds, ended - last, checksum)
 
 
 def main() -> None:
@@ -79,10 +88,17 @@ def main() -> None:
         for count in (1, arguments.workers):
             add_workers(count)
             found[count] = measure(api, folders, fields)
-    figures = pd.DataFrame(found).T.infer_objects().rename_axis("workers")
-    assert figures.pop("checksum").nunique() == 1, "The results differ."
-    figures["speed-up"] = figures.seconds[1] / figures.seconds
-    print(figures.round(2).to_string())
+    assert len({own.checksum for own in found.values()}) == 1, "The results differ."
+    print_table(
+        {
+            "Workers": count,
+            "Parts": own.parts,
+            "Time": duration(own.seconds),
+            "Of that, the join": duration(own.joining),
+            "Times as fast": f"{found[1].seconds / own.seconds:.2f}",
+        }
+        for count, own in found.items()
+    )
     print("The results are the same, byte for byte.")
 
 
