@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from imputo import Imputer
+from imputo import Imputer, ImputoWarning
 from imputo.artefact.errors import ModelFileError
 from imputo.errors import InvalidInputError
 from imputo.imputer import trial
 from imputo.imputer.model import FittedModel
+from imputo.rules.simultaneous import Simultaneous
 from tests.artefact.crafting import crafted
 from tests.rules.shops import COLUMNS, RULES, completed, holed, obeys, orders, records
 from tests.samples import fill, fill_file, train, warning_codes
@@ -50,6 +51,38 @@ def test_what_follows_through_a_chain_is_exact_and_sure():
 def test_a_factor_of_zero_says_nothing_of_the_other():
     result = fill(shop(), [ROW | {"qty": 0, "price": None, "total": None, "due": 3}])
     assert result.rows()[0]["total"] == 0 and result.rows()[0]["price"] > 10 and result.certainty()[0]["price"] < 0.5
+
+
+@cache
+def plates():
+    random = np.random.default_rng(0)
+    width, ratio, cover = np.exp(random.normal([2.7, 0.5, -0.5], [0.5, 0.3, 0.1], (400, 3))).T
+    table = pd.DataFrame({"width": width, "ratio": ratio, "cover": cover, "length": ratio * width})
+    table = table.assign(area=cover * ratio * width**2).round(6)
+    rules = ["length == ratio * width", "ratio == area / cover / width ** 2"]
+    return table, Imputer("mean", rules=rules, find_rules=False, progress=False).fit(table)
+
+
+def test_two_equations_with_quotients_are_solved_together():
+    table, imputer = plates()
+    filled = imputer.impute(table.assign(width=np.nan, ratio=np.nan)).table
+    assert np.isclose(filled.width, table.width, rtol=1e-3).mean() > 0.99
+
+
+def test_zeros_are_not_taken_for_the_solution_of_products():
+    table, _ = plates()
+    rules = ["length == ratio * width", "ratio == length ** 2 * cover / area"]
+    imputer = Imputer("mean", rules=rules, find_rules=False, progress=False).fit(table)
+    filled = imputer.impute(table.assign(length=np.nan, ratio=np.nan)).table
+    assert filled.length.min() > table.length.min() / 2
+
+
+def test_where_they_are_not_solved_no_fill_runs_off_to_make_them_hold(monkeypatch):
+    monkeypatch.setattr(Simultaneous, "settle", lambda *_: None)
+    table, imputer = plates()
+    with pytest.warns(ImputoWarning, match="rule_broken|more_gaps"):
+        filled = imputer.impute(table.assign(width=np.nan, ratio=np.nan, cover=np.nan)).table
+    assert (filled.max() < 12 * table.max()).all()
 
 
 def test_a_duration_carries_over_to_a_later_year():

@@ -29,7 +29,9 @@ def _retry(network: Network, before: Cells, after: Cells, rows: Indices, column:
         own = rows[start : start + step]
         tried = before.take(own.repeat(count))
         _tried(network, tried, column, candidates[start : start + step].ravel())
-        breaches = network.breaches(tried).reshape(-1, count)
+        # Near zero or infinity, rounding lets nearly any equation hold. A broken rule is the lesser fault.
+        is_absurd = network.are_absurd(tried) & ~network.are_absurd(before.take(own)).repeat(count)
+        breaches = np.where(is_absurd, np.inf, network.breaches(tried)).reshape(-1, count)
         better = np.flatnonzero(breaches.min(1) < network.breaches(after.take(own)))
         after.put(own[better], tried.take(better * count + breaches.argmin(1)[better]))
 

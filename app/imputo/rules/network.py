@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from imputo.array_types import Floats, Indices
+from imputo.array_types import Floats, Indices, Mask
 from imputo.rules.cells import Cells, Lattice
 from imputo.rules.constraints import Constraint, Distance, Gate, LookedUp, Stated, Worded
 from imputo.rules.rulebook import Switch
@@ -14,6 +14,7 @@ from imputo.rules.spans import UNBOUNDED
 from imputo.schema.variables import Variable
 
 SPARE_ROUNDS, MOST_ROUNDS = 4, 100
+FARTHEST_CHOICE = 10  # in lengths of a column's observed range
 
 
 def _depths(rules: Sequence[Constraint]) -> dict[int, int]:
@@ -168,6 +169,13 @@ class Network:
         for rule in self.rules if among is None else (self.rules[number] for number in among):
             total += rule.weight * rule.broken(cells)
         return total
+
+    def are_absurd(self, cells: Cells) -> Mask:
+        """Marks the rows with a gap that the rules drive far from all observed values, as a divisor near zero does."""
+        ranges = np.array([self.variables[column].observed_range or (-np.inf, np.inf) for column in self.columns])
+        reach = FARTHEST_CHOICE * np.diff(ranges)
+        is_far = (cells.high < ranges[:, :1] - reach) | (cells.low > ranges[:, 1:] + reach)
+        return (is_far & cells.empty).any(0)
 
     def _likelihood_of_emptiness(self, cells: Cells, column: int, levels: Floats) -> Floats:
         """Questions are skipped together, so several empty cells say no more than the most telling one."""

@@ -17,6 +17,8 @@ MOST_STEPS = 30
 NUDGE, LONGEST_STEP, SOLVED = 1e-5, 1.0, 1e-10  # in lengths of a column's observed range
 RANK_TOLERANCE = 1e-3  # Found coefficients are rounded, so equations that say the same do not quite agree.
 LARGEST_MISFIT = 1e-3
+LOW_START = 0.02
+NEARLY_AT_ZERO = 0.999  # of the way there from a column's least value
 
 
 def _needs_solving(mentions: list[tuple[int, ...]]) -> bool:
@@ -39,6 +41,9 @@ class Simultaneous:
         self._numbers = [column for column in self._all if variables[column].is_numeric]
         ranges = np.array([variables[column].observed_range or (0, 1) for column in self._numbers]).reshape(-1, 2)
         self._least, self._scale = ranges[:, :1], np.diff(ranges).clip(min=1e-100)
+        floors = np.array([variables[column].low for column in self._numbers])[:, None]
+        is_positive = (self._least > 0) & (floors >= 0)
+        self._zeros = np.where(is_positive, -self._least / self._scale, -np.inf)  # as scores
         self._counts = np.array([[own.count(column) for column in self._numbers] for own in mentions])
 
     def _residuals(self, cells: Cells, equations: Iterable[int]) -> Floats:
@@ -58,7 +63,7 @@ class Simultaneous:
             cells.low[place] = cells.high[place] = values[at]
         return residuals * usable, jacobian * usable[..., None]
 
-    def _solve(self, cells: Cells, unknown: Mask, usable: Mask, start: Floats) -> tuple[Floats, Mask]:
+    def _iterate(self, cells: Cells, unknown: Mask, usable: Mask, start: Floats) -> tuple[Floats, Mask]:
         """Gives values, and marks those that are determined. A row stops once it is solved, or has nothing to solve."""
         scores, solved, rows = np.tile(start, len(cells)), np.zeros_like(unknown), np.arange(len(cells))
         for _ in range(MOST_STEPS):
@@ -68,12 +73,26 @@ class Simultaneous:
             inverse, misfits = np.linalg.pinv(jacobian, RANK_TOLERANCE), residuals / lengths * (lengths > 1e-100)
             steps = (inverse @ misfits[..., None])[..., 0].T
             is_determined = (np.einsum("rce,rec->cr", inverse, jacobian) > 1 - RANK_TOLERANCE) & unknown[:, rows]
+            # Products all hold where their factors vanish, which is no solution for a column that is never zero.
+            is_determined &= (scores[:, rows] > NEARLY_AT_ZERO * self._zeros).all(0)
             solved[:, rows] = is_determined & (abs(misfits).max(1) < LARGEST_MISFIT)
+            steps *= is_determined.any(0)
             step_lengths, longest = abs(steps).max(0), np.maximum(LONGEST_STEP, abs(scores[:, rows]).max(0))
-            scores[:, rows] -= steps / np.maximum(1, step_lengths / longest)
-            if not len(rows := rows[is_determined.any(0) & (step_lengths >= SOLVED)]):
+            # Past zero a quotient changes its sign, and the steps would not find their way back.
+            lowest = (scores[:, rows] + 2 * self._zeros) / 3
+            scores[:, rows] = np.maximum(scores[:, rows] - steps / np.maximum(1, step_lengths / longest), lowest)
+            if not len(rows := rows[step_lengths >= SOLVED]):
                 break
         return self._least + self._scale * scores, solved
+
+    def _solve(self, cells: Cells, unknown: Mask, usable: Mask, start: Floats) -> tuple[Floats, Mask]:
+        """Steps that run away from a small divisor reach it from below, so those rows start again from low values."""
+        values, solved = self._iterate(cells, unknown, usable, start)
+        has_moved = (values != self._least + self._scale * start).any(0)
+        if len(rows := np.flatnonzero(has_moved & ~solved.any(0))):
+            again = self._iterate(cells.take(rows), unknown[:, rows], usable[rows], start * LOW_START)
+            values[:, rows], solved[:, rows] = again
+        return values, solved
 
     def settle(self, cells: Cells) -> None:
         """Settles one cell in each row that has a determined one. The rules themselves then take it from there."""
