@@ -32,7 +32,7 @@ def tables(finished, status=0):
 def test_the_stored_peers_errors_are_of_todays_cases_and_are_those_in_the_docs():
     finished = run("accuracy", "--methods")
     [peers] = tables(finished)
-    assert len(peers) == 5
+    assert len(peers) == 4
     assert finished.stdout.strip() in (ROOT / "docs/benchmarks.md").read_text()
 
 

@@ -15,6 +15,7 @@ from imputo.rules.network import Network
 
 FIRST_CANDIDATES = 16
 CELLS_AT_ONCE = 500_000
+ABSURD = 10**6  # It outweighs all broken rules.
 
 
 def _tried(network: Network, cells: Cells, column: int, values: Floats) -> set[int]:
@@ -22,18 +23,21 @@ def _tried(network: Network, cells: Cells, column: int, values: Floats) -> set[i
     return network.propagate(cells)
 
 
+def _faults(network: Network, cells: Cells, was_far_out: Mask, among: set[int] | None = None) -> Indices:
+    """A divisor near zero makes nearly any equation hold, by an absurd value. A broken rule is the lesser fault."""
+    return network.breaches(cells, among) + ABSURD * (network.are_far_out(cells) & ~was_far_out)
+
+
 def _retry(network: Network, before: Cells, after: Cells, rows: Indices, column: int, candidates: Floats) -> None:
-    """Puts in `after` the first candidate that breaks least, where that is less than it holds now."""
+    """Puts in `after` the first candidate with the fewest faults, where those are fewer than it has now."""
     count, step = candidates.shape[1], max(1, CELLS_AT_ONCE // (candidates.shape[1] * len(network.columns)))
     for start in range(0, len(rows), step):
         own = rows[start : start + step]
-        tried = before.take(own.repeat(count))
+        tried, was_far_out = before.take(own.repeat(count)), network.are_far_out(before.take(own))
         _tried(network, tried, column, candidates[start : start + step].ravel())
-        # Near zero or infinity, rounding lets nearly any equation hold. A broken rule is the lesser fault.
-        is_absurd = network.are_absurd(tried) & ~network.are_absurd(before.take(own)).repeat(count)
-        breaches = np.where(is_absurd, np.inf, network.breaches(tried)).reshape(-1, count)
-        better = np.flatnonzero(breaches.min(1) < network.breaches(after.take(own)))
-        after.put(own[better], tried.take(better * count + breaches.argmin(1)[better]))
+        faults = _faults(network, tried, was_far_out.repeat(count)).reshape(-1, count)
+        better = np.flatnonzero(faults.min(1) < _faults(network, after.take(own), was_far_out))
+        after.put(own[better], tried.take(better * count + faults.argmin(1)[better]))
 
 
 def _choose(network: Network, cells: Cells, column: int, guess: Guess, at: Indices, count: int) -> None:
@@ -43,13 +47,13 @@ def _choose(network: Network, cells: Cells, column: int, guess: Guess, at: Indic
     for rule in network.lookups if network.variables[column].is_numeric else ():
         if rule.lookup.keys == [column]:
             values = rule.nearest_keys(before, values).clip(*before.span(column))
-    concerned = _tried(network, after, column, values)
-    if len(failed := np.flatnonzero(network.breaches(after, concerned))):
+    concerned, was_far_out = _tried(network, after, column, values), network.are_far_out(before)
+    if len(failed := np.flatnonzero(_faults(network, after, was_far_out, concerned))):
         low, high = before.span(column)
         candidates = guess.more(own[failed], copies[failed], (low[failed], high[failed]))
         unavoidable = network.breaches(before.take(failed))
         for some in np.split(candidates, [FIRST_CANDIDATES], 1):
-            if some.size and (still := network.breaches(after.take(failed)) > unavoidable).any():
+            if some.size and (still := _faults(network, after.take(failed), was_far_out[failed]) > unavoidable).any():
                 _retry(network, before, after, failed[still], column, some[still])
     cells.put(at, after)
 

@@ -14,7 +14,7 @@ from imputo.rules.spans import UNBOUNDED
 from imputo.schema.variables import Variable
 
 SPARE_ROUNDS, MOST_ROUNDS = 4, 100
-FARTHEST_CHOICE = 10  # in lengths of a column's observed range
+FARTHEST_CHOICE = 3  # in lengths of a column's observed range
 
 
 def _depths(rules: Sequence[Constraint]) -> dict[int, int]:
@@ -46,6 +46,8 @@ class Network:
         self._places = {column: place for place, column in enumerate(columns)}
         self._lattices = [Lattice.of(variables[column]) for column in columns]
         self.half_steps = np.array([[lattice.step / 2] for lattice in self._lattices])
+        ranges = np.array([variables[column].observed_range or (-np.inf, np.inf) for column in columns], float)
+        self._plausible = ranges + np.diff(ranges) * [-FARTHEST_CHOICE, FARTHEST_CHOICE]
         self._at = [np.array([self._places[column] for column in rule.columns]) for rule in rules]
         self._rules_of = {column: set[int]() for column in columns}
         for number, rule in enumerate(rules):
@@ -170,12 +172,9 @@ class Network:
             total += rule.weight * rule.broken(cells)
         return total
 
-    def are_absurd(self, cells: Cells) -> Mask:
-        """Marks the rows with a gap that the rules drive far from all observed values, as a divisor near zero does."""
-        ranges = np.array([self.variables[column].observed_range or (-np.inf, np.inf) for column in self.columns])
-        reach = FARTHEST_CHOICE * np.diff(ranges)
-        is_far = (cells.high < ranges[:, :1] - reach) | (cells.low > ranges[:, 1:] + reach)
-        return (is_far & cells.empty).any(0)
+    def are_far_out(self, cells: Cells) -> Mask:
+        """Marks the rows with a cell that lies, or must lie, far from all that training observed."""
+        return ((cells.high < self._plausible[:, :1]) | (cells.low > self._plausible[:, 1:])).any(0)
 
     def _likelihood_of_emptiness(self, cells: Cells, column: int, levels: Floats) -> Floats:
         """Questions are skipped together, so several empty cells say no more than the most telling one."""
