@@ -69,6 +69,20 @@ def test_two_equations_with_quotients_are_solved_together():
     assert np.isclose(filled.width, table.width, rtol=1e-3).mean() > 0.99
 
 
+def test_equations_that_differ_only_by_rounding_determine_nothing_more():
+    random = np.random.default_rng(0)
+    tries = random.integers(300, 660, 300)
+    hits, extra = random.binomial(tries, 0.3), random.poisson(40, 300)
+    table = pd.DataFrame({"tries": tries, "hits": hits, "extra": extra, "bases": hits + extra})
+    table = table.assign(average=hits / tries, power=table.bases / tries).round(3)
+    rules = ["bases == hits + extra", "hits == bases * average / power", "power == bases / tries"]
+    imputer = Imputer("mean", rules=rules, find_rules=False, progress=False).fit(table)
+    holed = table.assign(hits=np.nan, extra=np.nan, bases=np.nan, power=np.nan)
+    filled = imputer.impute(holed).table
+    assert abs(filled.hits - hits).max() <= 1 and abs(filled.extra - 40).max() < 40
+    assert pd.concat(imputer.impute(holed[at : at + 1]).table for at in range(20)).equals(filled[:20])
+
+
 def test_zeros_are_not_taken_for_the_solution_of_products():
     table, _ = plates()
     rules = ["length == ratio * width", "ratio == length ** 2 * cover / area"]

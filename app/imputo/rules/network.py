@@ -160,7 +160,8 @@ class Network:
                 is_solved = False
             elif self._system and not is_solved:
                 self._system.settle(cells)
-                due, is_solved = due | self._rules_of_changes(cells), True
+                is_solved = not cells.changed  # It settles one cell of a row at a time.
+                due |= self._rules_of_changes(cells)
             if not due and (is_solved or not self._system):
                 break
         return concerned

@@ -16,6 +16,7 @@ from imputo.schema.variables import Variable
 MOST_STEPS = 30
 NUDGE, LONGEST_STEP, SOLVED = 1e-5, 1.0, 1e-10  # in lengths of a column's observed range
 RANK_TOLERANCE = 1e-3  # Found coefficients are rounded, so equations that say the same do not quite agree.
+MOST_FREEDOM = 1e-5  # the square of how far a determined cell may move, for a unit step among the solutions
 LARGEST_MISFIT = 1e-3
 LOW_START = 0.02
 NEARLY_AT_ZERO = 0.999  # of the way there from a column's least value
@@ -72,12 +73,13 @@ class Simultaneous:
             jacobian /= lengths[..., None]
             inverse, misfits = np.linalg.pinv(jacobian, RANK_TOLERANCE), residuals / lengths * (lengths > 1e-100)
             steps = (inverse @ misfits[..., None])[..., 0].T
-            is_determined = (np.einsum("rce,rec->cr", inverse, jacobian) > 1 - RANK_TOLERANCE) & unknown[:, rows]
+            is_determined = (np.einsum("rce,rec->cr", inverse, jacobian) > 1 - MOST_FREEDOM) & unknown[:, rows]
             # Products all hold where their factors vanish, which is no solution for a column that is never zero.
             is_determined &= (scores[:, rows] > NEARLY_AT_ZERO * self._zeros).all(0)
-            solved[:, rows] = is_determined & (abs(misfits).max(1) < LARGEST_MISFIT)
             steps *= is_determined.any(0)
             step_lengths, longest = abs(steps).max(0), np.maximum(LONGEST_STEP, abs(scores[:, rows]).max(0))
+            # Equations that differ only by rounding fit everywhere, and their steps never come to rest.
+            solved[:, rows] = is_determined & (abs(misfits).max(1) < LARGEST_MISFIT) & (step_lengths < NUDGE)
             # Past zero a quotient changes its sign, and the steps would not find their way back.
             lowest = (scores[:, rows] + 2 * self._zeros) / 3
             scores[:, rows] = np.maximum(scores[:, rows] - steps / np.maximum(1, step_lengths / longest), lowest)
