@@ -7,7 +7,7 @@ import torch
 
 from imputo.imputer.fitting import fit
 from imputo.io.json.reader import table_from_rows
-from imputo.methods.auto import members, trees
+from imputo.methods.auto import kernel, members, trees
 from imputo.methods.auto.efforts import EFFORTS
 from imputo.methods.auto.kernel import GaussianProcess
 from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget
@@ -145,6 +145,16 @@ def test_only_the_final_fit_averages_repeats_and_they_differ():
     assert isinstance(fold.members[1].by_column[1], GaussianProcess)
     assert len({part.hyperparameters.tobytes() for part in final.members[1].by_column[1].parts}) == 3
     assert kernels_estimates(final) == pytest.approx([1, 2], abs=0.15)
+
+
+def test_a_kernel_with_short_lengths_and_little_noise_stays_in_bounds():
+    """One input has a few values that decide the target, and the others hardly count, so many rows are near copies."""
+    random = np.random.default_rng(0)
+    inputs = np.column_stack([random.integers(-3, 4, 250), random.normal(size=(250, 5))]).astype(np.float32)
+    tuned = Hyperparameters(np.ones(6))
+    tuned.logs[:] = np.log([15.1, *[0.02] * 5, *[0.01] * 6, 0.05, 1e-3, 1e-3])
+    solved = kernel._solve(tuned, inputs, np.sin(inputs[:, :1]), np.ones((250, 2)), 250, backend.CPU)
+    assert abs(solved).max() < 1
 
 
 def test_the_warped_kernel_gives_the_mean_of_a_skewed_number_and_not_its_median():

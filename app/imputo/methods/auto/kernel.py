@@ -58,7 +58,9 @@ def _solve(
 ) -> Floats:
     """Gives the coefficients of the first `count` rows, and then the slopes of the inputs."""
     lengths, linear, signal, noise = tuned.values()
-    scaled, weights = to_device(inputs * lengths, device), (difficulty @ noise + LEAST_NOISE) ** -0.5
+    # In float32 the distances between like rows are mostly rounding, which the solution would blow up.
+    scaled = to_device((inputs * lengths).astype(float), device)
+    weights = (difficulty @ noise + LEAST_NOISE) ** -0.5
     size = count + inputs.shape[1]
     # One product gives both sides of the normal equations, which float32 could not solve.
     design = to_device(np.empty((len(inputs), size + targets.shape[1])), device)
