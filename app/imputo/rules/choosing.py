@@ -28,15 +28,17 @@ def _faults(network: Network, cells: Cells, was_far_out: Mask, among: set[int] |
     return network.breaches(cells, among) + ABSURD * (network.are_far_out(cells) & ~was_far_out)
 
 
-def _retry(network: Network, before: Cells, after: Cells, rows: Indices, column: int, candidates: Floats) -> None:
+def _retry(
+    network: Network, before: Cells, after: Cells, was_far_out: Mask, rows: Indices, column: int, candidates: Floats
+) -> None:
     """Puts in `after` the first candidate with the fewest faults, where those are fewer than it has now."""
     count, step = candidates.shape[1], max(1, CELLS_AT_ONCE // (candidates.shape[1] * len(network.columns)))
     for start in range(0, len(rows), step):
         own = rows[start : start + step]
-        tried, was_far_out = before.take(own.repeat(count)), network.are_far_out(before.take(own))
+        tried = before.take(own.repeat(count))
         _tried(network, tried, column, candidates[start : start + step].ravel())
-        faults = _faults(network, tried, was_far_out.repeat(count)).reshape(-1, count)
-        better = np.flatnonzero(faults.min(1) < _faults(network, after.take(own), was_far_out))
+        faults = _faults(network, tried, was_far_out[own].repeat(count)).reshape(-1, count)
+        better = np.flatnonzero(faults.min(1) < _faults(network, after.take(own), was_far_out[own]))
         after.put(own[better], tried.take(better * count + faults.argmin(1)[better]))
 
 
@@ -54,7 +56,7 @@ def _choose(network: Network, cells: Cells, column: int, guess: Guess, at: Indic
         unavoidable = network.breaches(before.take(failed))
         for some in np.split(candidates, [FIRST_CANDIDATES], 1):
             if some.size and (still := _faults(network, after.take(failed), was_far_out[failed]) > unavoidable).any():
-                _retry(network, before, after, failed[still], column, some[still])
+                _retry(network, before, after, was_far_out, failed[still], column, some[still])
     cells.put(at, after)
 
 

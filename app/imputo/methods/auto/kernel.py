@@ -82,15 +82,14 @@ def _tuned(
 ) -> tuple[Indices, Hyperparameters]:
     """Chooses the features to read, and their hyperparameters. Those of a fold with enough rows will do."""
     if isinstance(task.previous, GaussianProcess) and task.previous.hyperparameters is not None:
-        tuned = Hyperparameters(np.ones(len(task.previous.chosen)))
-        tuned.logs = task.previous.hyperparameters
-        return task.previous.chosen, tuned
+        return task.previous.chosen, Hyperparameters.from_logs(task.previous.hyperparameters)
+    directions = _main_directions(targets)
     allowed = np.delete(np.arange(task.encoding.starts[-1]), task.encoding.features(task.column))
-    relevance = _relevance(inputs[:, allowed], targets)
+    relevance = _relevance(inputs[:, allowed], directions)
     strongest = (-relevance).argsort()[:MOST_INPUTS]
     chosen, tuned = allowed[strongest], Hyperparameters(relevance[strongest])
     rows = slice(round(task.tuning_share * len(inputs)))
-    tuned.tune(inputs[rows].take(chosen, 1), targets[rows], difficulty[rows], budget, context.random())
+    tuned.tune(inputs[rows].take(chosen, 1), directions[rows], difficulty[rows], budget, context.random())
     return chosen, tuned
 
 
@@ -117,7 +116,7 @@ class GaussianProcess:
         # One noise is the same for all rows. The other follows the mixtures' doubt, so that noisy rows count less.
         doubt, difficulty = task.variances[rows, own].sum(1), np.ones((len(rows), 2), np.float32)
         difficulty[:, 1] = (doubt / doubt.mean()).clip(0.05, 20)
-        chosen, tuned = _tuned(task, inputs, _main_directions(targets), difficulty, budget, context)
+        chosen, tuned = _tuned(task, inputs, targets, difficulty, budget, context)
         inputs, lengths = inputs.take(chosen, 1), tuned.values()[0]
         count = min(budget.kept_rows, len(inputs))
         solved = _solve(tuned, inputs, targets, difficulty, count, context.device)

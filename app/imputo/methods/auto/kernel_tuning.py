@@ -5,6 +5,7 @@ the hyperparameters have normal priors around their start.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -52,6 +53,12 @@ class Hyperparameters:
         self.start = np.concatenate([lengths, 2 * lengths - 2, [0.0, -2.5, -2.5]]).astype(precision)
         self.prior_precision = np.array([0.5] * self.width + [0.1] * self.width + [0.3, 0.1, 0.1], precision)
         self.logs = self.start.copy()
+
+    @classmethod
+    def from_logs(cls, logs: Floats) -> Self:
+        tuned = cls(np.ones((len(logs) - 3) // 2))
+        tuned.logs = logs
+        return tuned
 
     def values(self) -> tuple[Floats, Floats, float, Floats]:
         values = np.exp(self.logs)

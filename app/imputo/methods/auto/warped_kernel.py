@@ -7,12 +7,10 @@ transform, m the posterior mean and e the normal noise, by Gauss-Hermite quadrat
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from imputo.array_types import Floats, Indices
 from imputo.methods.auto.efforts import Effort
 from imputo.methods.auto.kernel import GaussianProcess
-from imputo.methods.auto.kernel_tuning import KernelBudget
+from imputo.methods.auto.kernel_tuning import Hyperparameters, KernelBudget
 from imputo.methods.contract import Batch
 from imputo.methods.encoding import TRANSFORMED, UNTRANSFORMED
 from imputo.methods.mixtures import NODES, WEIGHTS
@@ -44,7 +42,8 @@ def _fit(task: RegressionTask, context: FitContext, budget: KernelBudget) -> War
     warped = replace(task, target=power.forward(standard.inverse(task.target)), previous=previous)
     process = GaussianProcess.fit(warped, context, budget)
     assert process.hyperparameters is not None
-    return WarpedProcess(process, float(np.exp(process.hyperparameters[-2:]).sum() ** 0.5), power, standard)
+    *_, noises = Hyperparameters.from_logs(process.hyperparameters).values()
+    return WarpedProcess(process, float(noises.sum() ** 0.5), power, standard)
 
 
 def plan(data: Matrix, effort: Effort) -> list[RegressionPlan]:
